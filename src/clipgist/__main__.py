@@ -1,0 +1,3 @@
+from clipgist.cli.app import app
+
+app(prog_name="clipgist")

@@ -1,0 +1,20 @@
+"""The `clipgist` command."""
+
+import typer
+
+from clipgist.cli.demo import demo
+from clipgist.cli.extract import extract
+from clipgist.cli.output import reporting_errors
+from clipgist.cli.status import status
+
+app = typer.Typer(
+    help="Turn videos into clip features, at any scale.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+for command in (demo, extract, status):
+    app.command()(reporting_errors(command))

@@ -1,0 +1,39 @@
+"""`clipgist extract`."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from clipgist.cli.options import options_from
+from clipgist.cli.output import counts, show
+from clipgist.settings import ExtractSettings
+
+
+@options_from(ExtractSettings)
+def extract(
+    *,
+    config: Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of these settings.")] = None,
+    **settings: Any,
+) -> None:
+    """Cut videos into clips, and store each clip's features as Parquet.
+
+    Running it again does only what is missing.
+    """
+    from clipgist.pipeline import extraction
+
+    summary = extraction.extract(settings.pop("sources") or None, config=config, **settings)
+    statuses = {"ok": summary.files - len(summary.problems), **Counter(p.status for p in summary.problems)}
+    speed = f"nothing new to compute ({summary.seconds:.1f} s)"
+    if summary.new_clips:
+        rate = summary.new_clips / (summary.seconds - summary.startup_seconds)
+        speed = f"{rate:.1f} clips a second; {summary.seconds:.1f} s in all, {summary.startup_seconds:.1f} s of it start-up"
+    facts = {
+        "Files": counts(statuses),
+        "Clips": f"{summary.clips:,}, of which {summary.new_clips:,} were worked on in this run",
+        "Speed": speed,
+        "Store": summary.out,
+    }
+    show(facts, summary.problems)
+    if not summary.ok:
+        raise typer.Exit(1)

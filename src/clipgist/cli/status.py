@@ -1,0 +1,37 @@
+"""`clipgist status`."""
+
+import json
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from clipgist.cli.output import counts, show
+
+
+def status(
+    store: Annotated[str, typer.Argument(metavar="STORE", help="A folder, or an s3:// or gs:// prefix.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem file.")] = False,
+) -> None:
+    """Sum up a store: its files, clips, windows and failures."""
+    from clipgist.store.reader import open_store
+    from clipgist.store.status import sum_up
+
+    found = sum_up(open_store(store))
+    if as_json:
+        typer.echo(
+            json.dumps(asdict(found) | {"problems": [problem._asdict() for problem in found.problems]})
+        )
+        return
+    cutting = "{clip_seconds:g} s long, every {stride_seconds:g} s".format(**found.settings)
+    if trim := found.settings["trim_seconds"]:
+        cutting += f", {trim:g} s trimmed from each end"
+    facts = {
+        "Store": f"{found.location} ({found.bytes / 1e6:,.1f} MB)",
+        "Files": f"{counts(found.files) or 'none'}; {timedelta(seconds=round(found.footage_seconds))} of footage",
+        "Clips": f"{found.clips:,} ({cutting})",
+        "Flagged": counts(found.flagged) or "none",
+        "Gist": ", ".join(f"{rows:,} at W={window}" for window, rows in found.windows.items()) or "none",
+    }
+    show(facts | ({"Images": f"{found.images:,}"} if found.images else {}), found.problems)

@@ -1,0 +1,86 @@
+"""ResNet-50's pooled features of an average image.
+
+The network is built straight from its weights with each batch norm folded into its convolution.
+That runs faster than torchvision's module, and spares every actor that library's import.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+from torch.nn import functional
+
+from clipgist.encoders.device import best_device, fastest_dtype
+from clipgist.encoders.weights import GIST_WEIGHTS
+
+_BLOCKS_IN_LAYER = (3, 4, 6, 3)
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class _Convolution(NamedTuple):
+    weight: torch.Tensor
+    bias: torch.Tensor
+    stride: int
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return functional.conv2d(x, self.weight, self.bias, self.stride, self.weight.shape[-1] // 2)
+
+
+class _Bottleneck(NamedTuple):
+    reduce: _Convolution
+    mix: _Convolution
+    expand: _Convolution
+    shortcut: _Convolution | None
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        branch = self.expand(self.mix(self.reduce(x).relu_()).relu_())
+        return branch.add_(self.shortcut(x) if self.shortcut else x).relu_()
+
+
+class GistEncoder:
+    """Call it on N x 224 x 224 x 3 RGB images from 0 to 1 to get N x 2,048 features. Threads may share it."""
+
+    def __init__(self, device: torch.device | None = None, dtype: torch.dtype | None = None) -> None:
+        self.device = device or best_device()
+        self.dtype = dtype or fastest_dtype(self.device)
+        weights = load_file(GIST_WEIGHTS.fetch())
+        self._mean = torch.tensor(_IMAGENET_MEAN, device=self.device)
+        self._std = torch.tensor(_IMAGENET_STD, device=self.device)
+        self._stem = self._fold(weights, "conv1", "bn1", stride=2)
+        self._blocks = [
+            self._bottleneck(weights, f"layer{layer}.{block}.", stride=2 if layer > 1 and block == 0 else 1)
+            for layer, count in enumerate(_BLOCKS_IN_LAYER, 1)
+            for block in range(count)
+        ]
+
+    def __call__(self, images: NDArray[np.floating]) -> NDArray[np.float32]:
+        with torch.inference_mode():
+            x = (torch.from_numpy(images).to(self.device).float() - self._mean) / self._std
+            x = self._stem(x.to(self.dtype).permute(0, 3, 1, 2)).relu_()
+            x = functional.max_pool2d(x, kernel_size=3, stride=2, padding=1)
+            for block in self._blocks:
+                x = block(x)
+            return x.float().mean((2, 3)).cpu().numpy()
+
+    def _bottleneck(self, weights: Mapping[str, torch.Tensor], name: str, *, stride: int) -> _Bottleneck:
+        projected = f"{name}downsample.0.weight" in weights
+        return _Bottleneck(
+            self._fold(weights, f"{name}conv1", f"{name}bn1"),
+            self._fold(weights, f"{name}conv2", f"{name}bn2", stride=stride),
+            self._fold(weights, f"{name}conv3", f"{name}bn3"),
+            self._fold(weights, f"{name}downsample.0", f"{name}downsample.1", stride=stride)
+            if projected
+            else None,
+        )
+
+    def _fold(
+        self, weights: Mapping[str, torch.Tensor], convolution: str, norm: str, *, stride: int = 1
+    ) -> _Convolution:
+        scale = weights[f"{norm}.weight"] / torch.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+        weight = weights[f"{convolution}.weight"] * scale[:, None, None, None]
+        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+        weight = weight.to(self.device, self.dtype, memory_format=torch.channels_last)
+        return _Convolution(weight, bias.to(self.device, self.dtype), stride)

@@ -1,0 +1,18 @@
+"""Errors whose message is written for the user, and so is shown without a traceback."""
+
+
+class ClipgistError(Exception):
+    """Something failed; the message gives the cause and, where there is one, the remedy."""
+
+
+class UsageError(ClipgistError):
+    """The request cannot be carried out as given."""
+
+
+class VideoError(ClipgistError):
+    """One file is not a usable video, and reading it again would not help."""
+
+
+def cause(error: OSError) -> str:
+    """The system's words for an error, without its number."""
+    return error.strerror or str(error)

@@ -1,0 +1,1 @@
+"""One pass from a video to every requested feature."""

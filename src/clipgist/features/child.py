@@ -1,0 +1,126 @@
+"""A reused child process with a no-progress deadline, so that a crash or hang in a decoder costs one file."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar
+
+from clipgist.errors import ClipgistError
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.25
+_START_SECONDS = 120
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+# glibc otherwise hands large buffers back to the system, and each reuse pays for fresh pages.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+
+
+class ChildLostError(ClipgistError):
+    """The child crashed or stalled. The next call gets a new one."""
+
+
+class Child:
+    """Runs generator functions in another process, one at a time."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def stream(
+        self, function: Callable[..., Iterator[T]], *args: object, stall_seconds: float
+    ) -> Iterator[T]:
+        """The items of `function(*args, tick)`, which must yield or call `tick` to show that it is alive."""
+        process, connection = self._start()
+        finished, deadline = False, _START_SECONDS + stall_seconds
+        try:
+            connection.send((function, args))
+            while not finished:
+                if not connection.poll(deadline):
+                    raise ChildLostError(f"the decoder made no progress for {stall_seconds:g} s")
+                kind, value = connection.recv()
+                finished, deadline = kind in ("done", "error"), stall_seconds
+                if kind == "error":
+                    raise value
+                if kind == "item":
+                    yield value
+        except (EOFError, OSError) as error:
+            if finished:
+                raise
+            code = process.wait()
+            how = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            raise ChildLostError(f"the decoder crashed ({how})") from error
+        finally:
+            if not finished:
+                self.close()
+
+    def close(self) -> None:
+        if self._running:
+            (process, connection), self._running = self._running, None
+            process.kill()
+            process.communicate()
+            connection.close()
+
+    def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
+        if self._running and self._running[0].poll() is not None:
+            self.close()
+        if not self._running:
+            ours, theirs = Pipe()
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                    stdin=subprocess.PIPE,
+                    pass_fds=[theirs.fileno()],
+                    env=KEEP_FREED_MEMORY
+                    | os.environ
+                    | _ONE_THREAD
+                    | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                )
+            self._running = process, ours
+        return self._running
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # Nothing is ever written: this returns when the parent is gone.
+    os._exit(1)
+
+
+def _serve(connection: Connection) -> None:
+    last_tick = 0.0
+
+    def tick() -> None:
+        nonlocal last_tick
+        if (now := time.monotonic()) - last_tick > _TICK_SECONDS:
+            last_tick = now
+            connection.send(("tick", None))
+
+    while True:
+        function, args = connection.recv()
+        connection.send(("tick", None))
+        outcome: tuple[str, Any] = ("done", None)
+        try:
+            for item in function(*args, tick):
+                connection.send(("item", item))
+        except (ClipgistError, OSError) as error:
+            outcome = ("error", error)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{os.path.basename(place.filename)}:{place.lineno}"
+            outcome = ("error", ChildLostError(f"the decoder failed at {where} with {error!r}"))
+        connection.send(outcome)
+
+
+if __name__ == "__main__":
+    from clipgist.features import child  # Errors must pickle under this module's name, not __main__.
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        child._serve(Connection(int(sys.argv[1])))
+    except (EOFError, ConnectionError):
+        os._exit(0)

@@ -1,0 +1,1 @@
+"""What users point us at: sources, manifests and blacklists."""

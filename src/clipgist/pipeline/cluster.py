@@ -1,0 +1,88 @@
+"""Joining a Ray cluster, and learning what it has."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from clipgist import storage
+from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.inputs.sources import Found
+from clipgist.pipeline.embedded import embedded_ray
+from clipgist.pipeline.resources import Capacity
+
+_CHECKED_FILES = 32
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[None]:
+    """Use the Ray that this process is in, or the one that it is pointed at, or else a private one."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    if ray.is_initialized():
+        yield
+    elif address and address != "local":
+        if "://" in address:
+            raise UsageError(
+                f"{address} is not a Ray head's HOST:PORT. To run on a remote cluster, "
+                "use `ray job submit --working-dir . -- python jobs/extract.py ARGS`"
+            )
+        try:
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise ClipgistError(f"cannot join the Ray cluster at {address}: {error}") from error
+        try:
+            yield
+        finally:
+            ray.shutdown()
+    else:
+        with embedded_ray():
+            yield
+
+
+def capacity() -> Capacity:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    # Ray has no public call for what its autoscaler may add.
+    config = ray._private.state.state.get_cluster_config()
+    groups = [group.resources for group in config.node_group_configs if group.max_count] if config else []
+    most = ray._private.state.state.get_max_resources_from_cluster_config() or {}
+    cpus, gpus = (max(sum(node.get(kind, 0) for node in nodes), most.get(kind, 0)) for kind in ("CPU", "GPU"))
+    if cpus < 1:
+        raise UsageError("the Ray cluster has no CPU for tasks, and cannot add one; start a worker node")
+    return Capacity(cpus, gpus, min(node["CPU"] for node in [*nodes, *groups] if node.get("CPU")))
+
+
+def check_shared(files: Sequence[Found]) -> None:
+    """Refuse to start if a worker cannot see what the driver sees. One file of each folder is tried."""
+    sample = list({os.path.dirname(file.location): file for file in files}.values())
+    sample = sample[:: -(-len(sample) // _CHECKED_FILES)]
+    workers = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    look = ray.remote(_first_unseen)
+    looks = [
+        look.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
+            sample
+        )
+        for node in workers
+        if node != ray.get_runtime_context().get_node_id()
+    ]
+    if not workers:
+        looks.append(look.options(num_cpus=1).remote(sample))  # Has the autoscaler bring the first one.
+    if unseen := next(filter(None, ray.get(looks)), None):
+        raise UsageError(
+            f"{unseen}. Every node must see the videos at the same path: "
+            "use a shared mount, or s3:// or gs:// with credentials on each node"
+        )
+
+
+def _first_unseen(files: Sequence[Found]) -> str | None:
+    for file in files:
+        problem = f"the worker node {ray.util.get_node_ip_address()} cannot see {file.location}"
+        try:
+            entry = storage.stat(file.location)
+        except OSError as error:
+            return f"{problem}: {cause(error)}"
+        if entry is None or entry.size != file.size:
+            return problem
+    return None

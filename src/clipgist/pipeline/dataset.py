@@ -1,0 +1,98 @@
+"""The Ray Data plan: pieces, decode tasks, a pool of encoders, and the driver."""
+
+import logging
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+
+import ray
+import ray.data
+
+from clipgist.errors import ClipgistError
+from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
+from clipgist.pipeline import stages
+from clipgist.pipeline.resources import Resources
+
+_MB = 1 << 20
+
+
+class InterruptedRoundError(ClipgistError):
+    """Ray gave up on the plan. What had arrived is good."""
+
+
+def run_tasks(
+    tasks: Sequence[Sequence[Piece]], recipe: Recipe, resources: Resources, *, stall_seconds: float
+) -> Generator[Clip | PieceEnd, None, None]:
+    """Results as they come, in any order. Those of a lost worker do not come.
+
+    Ray does not retry a decode task, as that would decode again the clips that it had already delivered.
+    The caller plans another round from what is missing.
+    """
+    with _silence(), ray.data.DataContext.current(_context(resources)):
+        dataset = (
+            ray.data.from_blocks([stages.pack(task) for task in tasks])
+            .map_batches(
+                stages.decode,
+                fn_kwargs={"recipe": recipe, "stall_seconds": stall_seconds},
+                batch_size=None,
+                batch_format="pyarrow",
+                compute=ray.data.TaskPoolStrategy(size=resources.decoders),
+                num_cpus=resources.decoder_cpus,
+                max_retries=0,
+            )
+            .map_batches(
+                stages.Encode,
+                fn_constructor_args=(resources.batch_size,),
+                batch_size=None,
+                batch_format="pyarrow",
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1,
+                    max_size=resources.max_encoders,
+                    max_concurrent_calls_per_actor=resources.encoder_threads,
+                    max_tasks_in_flight_per_actor=2 * resources.encoder_threads,
+                    enable_true_multi_threading=True,
+                ),
+                num_cpus=resources.encoder_cpus,
+                num_gpus=resources.encoder_gpus,
+            )
+        )
+        try:
+            for bundle in dataset.iter_internal_ref_bundles():
+                for block in ray.get(list(bundle.block_refs)):
+                    for item in stages.unpack(block):
+                        if isinstance(item, stages.Fault):
+                            raise ClipgistError(item.message)
+                        yield item
+        except ray.exceptions.RayError as error:
+            raise InterruptedRoundError(str(error).strip().splitlines()[0]) from error
+
+
+def _context(resources: Resources) -> ray.data.DataContext:
+    context = ray.data.DataContext.get_current().copy()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.max_errored_blocks = -1
+    context.max_consecutive_actor_init_deaths = 10
+    # A block is about one batch of images, so that results flow while a long task runs.
+    context.target_max_block_size = (8 if resources.encoder_gpus else 1) * _MB
+    context.target_min_block_size = 1
+    # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
+    buffered = max(resources.decoders, 4) * 16 * context.target_max_block_size
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=buffered
+    )
+    return context
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Keep Ray Data's messages off the terminal. They still reach its log files."""
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.data.exceptions")]
+    consoles = {
+        h: h.level for logger in loggers for h in logger.handlers if isinstance(h, logging.StreamHandler)
+    }
+    for handler in consoles:
+        handler.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for handler, level in consoles.items():
+            handler.setLevel(level)

@@ -1,0 +1,139 @@
+"""The main job: videos in, a store out."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clipgist import storage
+from clipgist.encoders.weights import GIST_WEIGHTS
+from clipgist.errors import UsageError
+from clipgist.features.work import Recipe
+from clipgist.inputs.blacklist import read_blacklist
+from clipgist.inputs.identity import JOB_FOLDER, apply_blacklist, identify
+from clipgist.inputs.sources import Found, find_files
+from clipgist.pipeline.progress import Progress
+from clipgist.pipeline.survey import estimate
+from clipgist.settings import ExtractSettings
+from clipgist.store.card import card_for
+from clipgist.store.ledger import Ledger
+from clipgist.store.status import Problem
+from clipgist.store.writer import Writer, open_writer
+from clipgist.video.spans import Span
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a run went. The counts are of the files that it was given."""
+
+    out: str
+    files: int
+    clips: int
+    new_clips: int
+    """Clips that this run worked on."""
+    problems: list[Problem]
+    """Files that are partial or failed."""
+    ok: bool
+    """Whether there are no more problems than `max_failures`."""
+    seconds: float
+    startup_seconds: float
+    """The part of `seconds` before Ray was ready for work, and after the last commit."""
+
+
+def extract(
+    sources: PathLike | Sequence[PathLike] | None = None,
+    out: PathLike | None = None,
+    *,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Summary:
+    """Compute whatever the store `out` lacks for the videos in `sources`.
+
+    The settings are those of `clipgist extract`, as in `windows=[1, "full"], clip_seconds=4`, and they
+    override a TOML file given as `config`. A bad file does not raise: it is in the summary's `problems`.
+    """
+    began = time.monotonic()
+    chosen = ExtractSettings.load(config, sources=sources, out=out, **settings)
+    location = storage.absolute(chosen.out)
+    if JOB_FOLDER.match(location):
+        raise UsageError(
+            f"--out {chosen.out} is inside the job's temporary copy of --working-dir, which Ray deletes. "
+            "Give an absolute path, or an s3:// or gs:// prefix"
+        )
+    with Progress(shown=progress) as display:
+        display.stage("Looking for videos")
+        listing = find_files(chosen.sources, store=location)
+        if listing.skipped_images:
+            display.note(
+                f"Left out {listing.skipped_images:,} images among the videos. Name images to include them."
+            )
+        blacklist = read_blacklist(chosen.blacklist) if chosen.blacklist else None
+        found = list(listing.files.values())
+        if chosen.trim_seconds and any(file.placement and file.placement.start is not None for file in found):
+            raise UsageError(
+                "--trim-seconds cannot apply to ready-cut clips, which do not say where their video ends; "
+                "use --blacklist, or leave those clips out of the manifest"
+            )
+        with open_writer(location, card_for(chosen), display.note) as writer:
+            display.stage("Reading the store")
+            ledger, files = _open_ledger(chosen, writer, found, blacklist, display)
+            working = _finish_files(chosen, ledger, files, display)
+    problems, seconds = ledger.problems(), time.monotonic() - began
+    return Summary(
+        out=location,
+        files=len(found),
+        clips=ledger.stored_clips(),
+        new_clips=ledger.new_clips,
+        problems=problems,
+        ok=len(problems) <= chosen.max_failures,
+        seconds=seconds,
+        startup_seconds=seconds - working,
+    )
+
+
+def _open_ledger(
+    settings: ExtractSettings,
+    writer: Writer,
+    found: Sequence[Found],
+    blacklist: dict[str, list[Span]] | None,
+    display: Progress,
+) -> tuple[Ledger, dict[str, Found]]:
+    """The ledger, and the files that it does not have in full."""
+    known = writer.store.inputs()
+    files = identify(found, known)
+    if blacklist is not None:
+        files, unused = apply_blacklist(files, blacklist)
+        if unused:
+            names = ", ".join(sorted(unused)[:5])
+            display.note(
+                f"{settings.blacklist} names {len(unused):,} videos that are not among the sources: {names}"
+            )
+    ledger = Ledger(writer, Recipe.of(settings), known, files)
+    if ledger.dropped_clips:
+        display.note(f"Removed {ledger.dropped_clips:,} stored clips that are now blacklisted.")
+    pairs = zip(files, found, strict=True)
+    return ledger, {file.file_id: listed for file, listed in pairs if file.file_id in ledger.unfinished}
+
+
+def _finish_files(
+    settings: ExtractSettings, ledger: Ledger, files: dict[str, Found], display: Progress
+) -> float:
+    """Returns the seconds of work on Ray, which is started only if a file can be opened."""
+    display.stage("Opening the videos")
+    estimates, failures = estimate(files, stall_seconds=settings.stall_seconds)
+    for file_id, reason in failures.items():
+        ledger.fail(file_id, reason)
+    ledger.commit()
+    if not ledger.unfinished:
+        return 0
+    display.stage("Fetching ResNet-50's weights (100 MB, once)")
+    GIST_WEIGHTS.fetch()
+    from clipgist.pipeline.rounds import Rounds
+
+    rounds = Rounds(settings, ledger, files, estimates, display)
+    rounds.run()
+    return rounds.work_ended - rounds.work_began

@@ -1,0 +1,57 @@
+"""The one progress display, on standard error: a bar in a terminal, and a line now and then in a log."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn
+from rich.progress import Progress as Bar
+
+_LOG_SECONDS = 15
+
+
+class Progress:
+    def __init__(self, *, shown: bool = True) -> None:
+        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
+        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._bar = Bar(
+            SpinnerColumn(),
+            BarColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not self._live,
+        )
+        self._task = self._bar.add_task("", total=None)
+        self._first: tuple[float, int] | None = None
+        self._logged = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def note(self, message: str) -> None:
+        self._console.print(message)
+
+    def stage(self, description: str) -> None:
+        """Say what is being waited for."""
+        self._bar.update(self._task, description=description)
+
+    def clips(self, done: int, total: int) -> None:
+        now, total = time.monotonic(), max(total, done)
+        self._first = began, before = self._first or (now, done)
+        text = f"{done:,} of {total:,} clips"
+        if now - began > 2 and done > before:
+            rate = (done - before) / (now - began)
+            text += f", {rate:.1f} a second, {timedelta(seconds=round((total - done) / rate))} left"
+        self._bar.update(self._task, completed=done, total=total + (done == total), description=text)
+        if not self._live and now - self._logged > _LOG_SECONDS:
+            self._logged = now
+            self.note(text)

@@ -1,0 +1,106 @@
+"""Running the unfinished files on a cluster until none is left."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+
+from clipgist.errors import ClipgistError
+from clipgist.features.work import Clip, Recipe
+from clipgist.inputs.sources import Found
+from clipgist.pipeline import cluster
+from clipgist.pipeline.dataset import InterruptedRoundError, run_tasks
+from clipgist.pipeline.progress import Progress
+from clipgist.pipeline.resources import plan_resources
+from clipgist.pipeline.survey import Estimate
+from clipgist.pipeline.tasks import plan_tasks, size_up
+from clipgist.settings import ExtractSettings
+from clipgist.store.ledger import Ledger
+
+_FRUITLESS_ROUNDS = 3
+# Commits come often at first, so that a short run loses little, and then seldom, so that parts are few.
+_FIRST_COMMIT_SECONDS, _COMMIT_SHARE, _LONGEST_COMMIT_SECONDS = 2, 0.25, 120
+_ROWS_A_COMMIT = 2048
+
+
+class Rounds:
+    """A round tries all that is missing. Another follows if workers were lost."""
+
+    def __init__(
+        self,
+        settings: ExtractSettings,
+        ledger: Ledger,
+        files: Mapping[str, Found],
+        estimates: Mapping[str, Estimate],
+        progress: Progress,
+    ) -> None:
+        self._settings, self._recipe = settings, Recipe.of(settings)
+        self._ledger, self._files, self._estimates, self._progress = ledger, files, estimates, progress
+        self._began = self._committed = time.monotonic()
+        self.work_began = self.work_ended = self._began
+
+    def run(self) -> None:
+        ledger, fruitless = self._ledger, 0
+        self._progress.stage("Starting Ray")
+        with cluster.connect(self._settings.address):
+            self._progress.stage("Starting the workers")
+            cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
+            self.work_began = time.monotonic()
+            while ledger.unfinished:
+                before, why = (ledger.new_clips, len(ledger.unfinished)), "workers were lost"
+                try:
+                    self._round()
+                except InterruptedRoundError as error:
+                    why = f"Ray stopped the work ({error})"
+                finally:
+                    ledger.commit()
+                fruitless = fruitless + 1 if (ledger.new_clips, len(ledger.unfinished)) == before else 0
+                if fruitless == _FRUITLESS_ROUNDS:
+                    raise ClipgistError(
+                        f"{why}, {fruitless} times running, with {len(ledger.unfinished):,} files left. Workers may "
+                        "be out of memory: see Ray's logs. The same command goes on from here"
+                    )
+                if ledger.unfinished:
+                    self._progress.note(
+                        f"Some {why}; running what is missing of {len(ledger.unfinished):,} files."
+                    )
+            self.work_ended = time.monotonic()
+
+    def _round(self) -> None:
+        ledger, recipe = self._ledger, self._recipe
+        resources = plan_resources(cluster.capacity())
+        expected: Counter[str] = Counter()
+        work = []
+        for file_id in ledger.unfinished:
+            work.append(
+                size_up(
+                    ledger.piece(file_id, self._files[file_id].location), self._estimates[file_id], recipe
+                )
+            )
+            expected[file_id] = len(work[-1].clips)
+        tasks = plan_tasks(work, resources.decoders)
+        ledger.expect([piece for task in tasks for piece in task])
+        del work
+        to_come = expected.total()
+        self._progress.stage(f"Starting the workers for {to_come:,} clips")
+        with closing(
+            run_tasks(tasks, recipe, resources, stall_seconds=self._settings.stall_seconds)
+        ) as results:
+            for item in results:
+                ledger.receive(item)
+                # The total was an estimate, and comes true as files finish.
+                settled = min(expected[item.file_id], 1) if isinstance(item, Clip) else 0
+                settled = settled if item.file_id in ledger.unfinished else expected[item.file_id]
+                expected[item.file_id] -= settled
+                to_come -= settled
+                self._progress.clips(ledger.new_clips, ledger.new_clips + to_come)
+                self._commit_if_due()
+
+    def _commit_if_due(self) -> None:
+        now = time.monotonic()
+        interval = min(
+            max((now - self.work_began) * _COMMIT_SHARE, _FIRST_COMMIT_SECONDS), _LONGEST_COMMIT_SECONDS
+        )
+        if now - self._committed >= interval or self._ledger.uncommitted_rows >= _ROWS_A_COMMIT:
+            self._ledger.commit()
+            self._committed = now

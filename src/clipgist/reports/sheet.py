@@ -1,0 +1,32 @@
+"""A contact sheet of saved average images."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from clipgist import storage
+from clipgist.store.reader import Store
+
+_CELL = (384, 216)
+_GAP, _HEADING = 6, 34
+
+
+def contact_sheet(store: Store, clips: Sequence[tuple[str, int]], windows: Sequence[str]) -> bytes:
+    """A PNG with a row for each (file_id, clip number) and a column for each window."""
+    width, height = _CELL
+    sheet = np.full(
+        (_HEADING + len(clips) * (height + _GAP), _GAP + len(windows) * (width + _GAP), 3), 255, np.uint8
+    )
+    for column, window in enumerate(windows):
+        left = _GAP + column * (width + _GAP)
+        cv2.putText(
+            sheet, f"W = {window}", (left, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (40, 40, 40), 1, cv2.LINE_AA
+        )
+        for row, (file_id, number) in enumerate(clips):
+            png = np.frombuffer(storage.read(store.image_location(file_id, number, window)), np.uint8)
+            image, top = np.asarray(cv2.imdecode(png, cv2.IMREAD_COLOR)), _HEADING + row * (height + _GAP)
+            sheet[top : top + height, left : left + width] = cv2.resize(
+                image, _CELL, interpolation=cv2.INTER_AREA
+            )
+    return cv2.imencode(".png", sheet)[1].tobytes()

@@ -1,0 +1,1 @@
+"""The Parquet store: its layout, atomic commits, and what is already done."""

@@ -1,0 +1,170 @@
+"""A run's account of each file: what is stored, what has arrived, and when a file is finished."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from clipgist.features.work import CLIPS, GIST, IMAGES, Clip, Output, Piece, PieceEnd, Recipe
+from clipgist.inputs.identity import InputFile
+from clipgist.store.rows import clip_columns, video_row
+from clipgist.store.schemas import SCHEMAS, VIDEOS
+from clipgist.store.status import FAILED, OK, Problem
+from clipgist.store.writer import Writer
+from clipgist.video.spans import FOREVER, microseconds
+
+_ALL_CLIPS = -1
+
+
+class _Verdict(NamedTuple):
+    """What `videos/` says of a file."""
+
+    status: str
+    reason: str | None
+    duration_s: float | None
+    lost_clips: Sequence[int]
+
+
+@dataclass(slots=True)
+class _Arrivals:
+    ends: list[PieceEnd] = field(default_factory=list)
+    clips: int = 0
+
+
+class Ledger:
+    """Takes results in any order, and commits each row once."""
+
+    def __init__(
+        self, writer: Writer, recipe: Recipe, known: Sequence[InputFile], files: Sequence[InputFile]
+    ) -> None:
+        """`known` are the store's files, and `files` this run's."""
+        self._writer, self._recipe = writer, recipe
+        self._files = {file.file_id: file for file in files}
+        self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
+        self._replaced: set[str] = set()
+        self._pieces: Counter[str] = Counter()
+        self._arrivals: dict[str, _Arrivals] = {}
+        self.new_clips = 0
+        self.dropped_clips = self._forget_outdated({file.file_id: file for file in known})
+        self._stored = writer.store.stored(images=bool(recipe.windows(IMAGES)))
+        self._verdicts = {
+            row.pop("file_id"): _Verdict(**row)
+            for row in writer.store.video_rows(["file_id", *_Verdict._fields])
+        }
+        self.unfinished = dict.fromkeys(file_id for file_id in self._files if not self._is_finished(file_id))
+
+    @property
+    def uncommitted_rows(self) -> int:
+        return sum(map(len, self._rows.values()))
+
+    def piece(self, file_id: str, location: str) -> Piece:
+        """A whole file as a piece that knows what is stored."""
+        blacklist = self._files[file_id].own_blacklist()
+        return Piece(file_id, location, blacklist=blacklist, stored=dict(self._stored.get(file_id, ())))
+
+    def expect(self, pieces: Sequence[Piece]) -> None:
+        """Begin a round. A file is finished when each of its pieces has ended and all their clips are here."""
+        self._pieces, self._arrivals = Counter(piece.file_id for piece in pieces), {}
+
+    def receive(self, item: Clip | PieceEnd) -> None:
+        arrivals = self._arrivals.setdefault(item.file_id, _Arrivals())
+        if isinstance(item, Clip):
+            arrivals.clips += 1
+            self._add(item)
+        else:
+            arrivals.ends.append(item)
+        ends = arrivals.ends
+        if len(ends) == self._pieces[item.file_id] and arrivals.clips == sum(end.clip_count for end in ends):
+            del self._arrivals[item.file_id]
+            self._finish(item.file_id, ends)
+
+    def fail(self, file_id: str, reason: str) -> None:
+        self._finish(file_id, [PieceEnd(file_id, error=reason)])
+
+    def commit(self) -> None:
+        # Taken first, so that rows are never written again after a commit that was cut short.
+        rows, self._rows = self._rows, {name: [] for name in SCHEMAS}
+        replaced, self._replaced = self._replaced, set()
+        if replaced:
+            self._writer.drop_videos(replaced)
+        self._writer.commit(rows)
+
+    def problems(self) -> list[Problem]:
+        verdicts = ((file, self._verdicts.get(file_id)) for file_id, file in self._files.items())
+        return [
+            Problem(file.source, v.status, v.reason or "") for file, v in verdicts if v and v.status != OK
+        ]
+
+    def stored_clips(self) -> int:
+        """Of this run's files."""
+        return sum(self._stored.get(file_id, {}).get(Output(CLIPS), 0).bit_count() for file_id in self._files)
+
+    def _forget_outdated(self, known: dict[str, InputFile]) -> int:
+        """Drop the rows of changed files and newly blacklisted clips, and only then record the files as they are.
+
+        Returns how many stored clips the blacklist removed.
+        """
+        altered = {
+            file_id: (known[file_id], file)
+            for file_id, file in self._files.items()
+            if known.get(file_id, file) != file
+        }
+        changed = {file_id for file_id, (old, new) in altered.items() if not old.has_same_rows(new)}
+        relisted = {
+            file_id for file_id, (old, new) in altered.items() if old.blacklist != new.blacklist
+        } - changed
+        barred = {}
+        for file_id, outputs in self._writer.store.stored(images=False).items() if relisted else ():
+            if file_id in relisted:
+                clips, spans = outputs.get(Output(CLIPS), 0), self._files[file_id].own_blacklist()
+                numbers = (
+                    n for n in range(clips.bit_length()) if self._recipe.grid.span(n, FOREVER).touches(spans)
+                )
+                barred[file_id] = clips & sum(1 << number for number in numbers)
+        if changed:
+            self._writer.drop_videos(changed)
+        if changed or any(barred.values()):
+            self._writer.drop_clips(barred | dict.fromkeys(changed, _ALL_CLIPS))
+        if moved := {
+            file_id: new.source for file_id, (old, new) in altered.items() if old.source != new.source
+        }:
+            self._writer.move_videos(moved)
+        if altered or not self._files.keys() <= known.keys():
+            self._writer.put_inputs((known | self._files).values())
+        return sum(clips.bit_count() for clips in barred.values())
+
+    def _is_finished(self, file_id: str) -> bool:
+        verdict = self._verdicts.get(file_id)
+        if verdict is None or verdict.status == FAILED:
+            return False
+        to_do = self.piece(file_id, "").clips_to_do(self._recipe, microseconds(verdict.duration_s or 0))
+        return set(to_do) <= set(verdict.lost_clips)
+
+    def _add(self, clip: Clip) -> None:
+        stored, bit = self._stored[clip.file_id], 1 << clip.number
+
+        def is_new(output: Output) -> bool:
+            before = stored.get(output, 0)
+            stored[output] = before | bit
+            return not before & bit
+
+        columns = clip_columns(self._files[clip.file_id], clip)
+        for window, png in clip.pngs.items():
+            self._writer.put_image(clip.file_id, clip.number, window, png)
+            is_new(Output(IMAGES, window))
+        if is_new(Output(CLIPS)):
+            self._rows[CLIPS].append(columns | {"frame_count": clip.frame_count} | clip.flags._asdict())
+        for gist in clip.gists:
+            values = columns | {"frame_count": gist.frame_count, "features": gist.features}
+            self._rows[GIST] += [values | {"window": w} for w in gist.windows if is_new(Output(GIST, w))]
+        self.new_clips += 1
+
+    def _finish(self, file_id: str, ends: Sequence[PieceEnd]) -> None:
+        row = video_row(self._files[file_id], ends)
+        verdict, old = _Verdict(*(row[name] for name in _Verdict._fields)), self._verdicts.get(file_id)
+        del self.unfinished[file_id]
+        if verdict != old:
+            self._verdicts[file_id] = verdict
+            self._rows[VIDEOS].append(row)
+            if old:
+                self._replaced.add(file_id)

@@ -1,0 +1,95 @@
+"""One writer at a time."""
+
+import fcntl
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from clipgist import storage
+from clipgist.errors import ClipgistError
+
+LOCK = "_lock"
+LEASE_SECONDS = 20.0
+
+Check = Callable[[], None]
+
+
+def hold(store: str, note: Callable[[str], None]) -> AbstractContextManager[Check]:
+    """Become a store's writer, or refuse. Gives a check to call before each write."""
+    return _lease(store, note) if storage.is_remote(store) else _file_lock(store)
+
+
+def _busy(store: str) -> ClipgistError:
+    return ClipgistError(f"another run is writing to {store}; wait for it to end, or use another --out")
+
+
+@contextmanager
+def _file_lock(store: str) -> Iterator[Check]:
+    """The system drops this lock when its holder dies, however that happens."""
+    os.makedirs(store, exist_ok=True)
+    with open(f"{store}/{LOCK}", "a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _busy(store) from None
+        yield lambda: None
+
+
+@contextmanager
+def _lease(store: str, note: Callable[[str], None]) -> Iterator[Check]:
+    """Object storage has no locks, so a writer keeps rewriting an object of its own.
+
+    It writes before it looks for others, so of two that start together at least one sees the other.
+    A lease is dead when its content stops changing; no two clocks are compared.
+    """
+    own, released = f"{store}/{LOCK}/{uuid.uuid4().hex}", threading.Event()
+
+    def renew() -> None:
+        storage.put(own, f"{socket.gethostname()} {os.getpid()} {time.time_ns()}".encode(), staging="")
+
+    def check() -> None:
+        if not storage.stat(own):
+            raise ClipgistError(f"another run took over {store} while this one was stalled; nothing was lost")
+
+    def keep_alive() -> None:
+        while not released.wait(LEASE_SECONDS / 10):
+            with suppress(OSError, ClipgistError):
+                check()
+                renew()
+
+    renew()
+    keeper = threading.Thread(target=keep_alive, daemon=True)
+    keeper.start()
+    try:
+        _outlast_others(store, own, note)
+        yield check
+    finally:
+        released.set()
+        keeper.join()
+        with suppress(OSError):
+            storage.delete(own)
+
+
+def _outlast_others(store: str, own: str, note: Callable[[str], None]) -> None:
+    def others() -> dict[str, bytes]:
+        leases = {}
+        for entry in storage.walk(f"{store}/{LOCK}"):
+            with suppress(FileNotFoundError):
+                leases[entry.location] = storage.read(entry.location)
+        return {location: content for location, content in leases.items() if location != own}
+
+    if leases := others():
+        note(f"Another run holds {store}. Waiting up to {LEASE_SECONDS:g} s to see whether it is alive.")
+    deadline = time.monotonic() + LEASE_SECONDS
+    while leases and time.monotonic() < deadline:
+        time.sleep(LEASE_SECONDS / 20)
+        now = others()
+        if any(now.get(location, content) != content for location, content in leases.items()):
+            raise _busy(store)
+        leases = {location: content for location, content in leases.items() if location in now}
+    for location in leases:
+        storage.delete(location)

@@ -1,0 +1,149 @@
+"""Reading a store."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clipgist import storage
+from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features.work import CLIPS, GIST, IMAGES, Output
+from clipgist.inputs.identity import InputFile
+from clipgist.store.card import CARD, Card, read_card
+from clipgist.store.schemas import SCHEMAS, VIDEOS
+from clipgist.video.spans import Span
+
+INPUTS = "inputs.parquet"
+_READ_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Store:
+    """A store's tables, as Arrow."""
+
+    location: str
+    card: Card
+
+    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A whole table, in order of video and time."""
+        if name not in SCHEMAS:
+            raise UsageError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
+        columns = list(columns or SCHEMAS[name].names)
+        if unknown := [column for column in columns if column not in SCHEMAS[name].names]:
+            raise UsageError(f"{name} has no column {unknown[0]!r}; it has {', '.join(SCHEMAS[name].names)}")
+        order = [key for key in ("video_id", "start_s", "file_id", "window") if key in SCHEMAS[name].names]
+        read = list(dict.fromkeys(columns + order))
+        parts = [SCHEMAS[name].empty_table().select(read), *(part for _, part in self.parts(name, read))]
+        return pa.concat_tables(parts).sort_by([(key, "ascending") for key in order]).select(columns)
+
+    def videos(self) -> pa.Table:
+        return self.table(VIDEOS)
+
+    def clips(self) -> pa.Table:
+        return self.table(CLIPS)
+
+    def gist(self, window: str | int | None = None) -> pa.Table:
+        """The features of every window, or of one."""
+        import pyarrow.compute as pc
+
+        table = self.table(GIST)
+        if window is None:
+            return table
+        if str(window) not in (windows := table["window"].unique().to_pylist()):
+            raise UsageError(
+                f"{self.location} has no window {window!r}; it has {', '.join(windows) or 'none'}"
+            )
+        return table.filter(pc.field("window") == str(window))
+
+    def parts(self, name: str, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
+        """Each file of a table, with its location."""
+        locations = [
+            e.location for e in storage.walk(f"{self.location}/{name}") if e.location.endswith(".parquet")
+        ]
+        with ThreadPoolExecutor(_READ_THREADS) as pool:
+            yield from zip(
+                locations, pool.map(lambda location: read_part(location, columns), locations), strict=True
+            )
+
+    def inputs(self) -> list[InputFile]:
+        """Every file that a run has been given, finished or not."""
+        location = f"{self.location}/{INPUTS}"
+        return [
+            InputFile(
+                row["file_id"],
+                row["video_id"],
+                row["source"],
+                row["fingerprint"],
+                row["start_us"],
+                tuple(Span(*span) for span in row["blacklist_us"]),
+            )
+            for row in (rows_of(read_part(location)) if storage.stat(location) else ())
+        ]
+
+    def video_rows(self, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+        for _, part in self.parts(VIDEOS, columns):
+            yield from rows_of(part)
+
+    def stored(self, *, images: bool) -> defaultdict[str, dict[Output, int]]:
+        """For each file, what is done. The stored keys alone decide."""
+        stored: defaultdict[str, dict[Output, int]] = defaultdict(dict)
+        outputs: dict[Output, Output] = {}  # One object for each, not one for each file.
+        for file_id, number, output in self._keys(images):
+            output = outputs.setdefault(output, output)
+            stored[file_id][output] = stored[file_id].get(output, 0) | 1 << number
+        return stored
+
+    def image_location(self, file_id: str, number: int, window: str) -> str:
+        return f"{self.location}/{IMAGES}/{file_id}/{number:06d}_{window}.png"
+
+    def images(self) -> Iterator[tuple[str, int, str]]:
+        """The file, clip number and window of each saved image."""
+        folder = f"{self.location}/{IMAGES}"
+        for entry in storage.walk(folder):
+            file_id, _, name = entry.location.removeprefix(folder + "/").rpartition("/")
+            number, _, window = name.removesuffix(".png").partition("_")
+            if number.isdecimal() and name.endswith(".png"):
+                yield file_id, int(number), window
+
+    def _keys(self, images: bool) -> Iterator[tuple[str, int, Output]]:
+        for name, extra in ((CLIPS, []), (GIST, ["window"])):
+            for _, part in self.parts(name, ["file_id", "clip_number", *extra]):
+                for file_id, number, *window in zip(
+                    *(column.to_pylist() for column in part.columns), strict=True
+                ):
+                    yield file_id, number, Output(name, *window)
+        for file_id, number, window_name in self.images() if images else ():
+            yield file_id, number, Output(IMAGES, window_name)
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(4096):
+        yield from batch.to_pylist()
+
+
+def read_part(location: str, columns: Sequence[str] | None = None) -> pa.Table:
+    system, path = storage.resolve(location)
+    try:
+        with system.open_input_file(path) as file:
+            return pq.ParquetFile(file).read(columns, use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise ClipgistError(
+            f"{location} cannot be read: {error}. If it is damaged, delete it and run extract again"
+        ) from error
+
+
+def open_store(path: str | os.PathLike[str]) -> Store:
+    """Open a store in a folder or on object storage, for reading."""
+    location = storage.absolute(os.fspath(path))
+    try:
+        card = read_card(location)
+    except OSError as error:
+        raise UsageError(f"{path}: {cause(error)}") from error
+    if card is None:
+        raise UsageError(f"{path} is not a store: it has no {CARD}. Make one with `clipgist extract`")
+    return Store(location, card)

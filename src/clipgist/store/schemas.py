@@ -1,0 +1,65 @@
+"""The store's tables. Every part of a table has exactly its schema."""
+
+import pyarrow as pa
+
+from clipgist.encoders.weights import GIST_SIZE
+from clipgist.features.work import CLIPS, GIST
+
+VIDEOS = "videos"
+
+_CLIP_COLUMNS = [
+    ("video_id", pa.string()),
+    ("clip_id", pa.string()),
+    ("start_s", pa.float64()),
+    ("end_s", pa.float64()),
+    ("file_id", pa.string()),
+    ("clip_number", pa.int32()),
+]
+
+# In the order of a commit.
+SCHEMAS = {
+    CLIPS: pa.schema(
+        [
+            *_CLIP_COLUMNS,
+            ("frame_count", pa.int32()),
+            ("scene_cut", pa.bool_()),
+            ("dark", pa.bool_()),
+            ("covered", pa.bool_()),
+        ]
+    ),
+    GIST: pa.schema(
+        [
+            *_CLIP_COLUMNS,
+            ("window", pa.string()),
+            ("frame_count", pa.int32()),
+            ("features", pa.list_(pa.float32(), GIST_SIZE)),
+        ]
+    ),
+    VIDEOS: pa.schema(
+        [
+            ("video_id", pa.string()),
+            ("file_id", pa.string()),
+            ("source", pa.string()),
+            ("fingerprint", pa.string()),
+            ("status", pa.string()),
+            ("reason", pa.string()),
+            ("duration_s", pa.float64()),
+            ("lost_clips", pa.list_(pa.int32())),
+            ("codec", pa.string()),
+            ("width", pa.int32()),
+            ("height", pa.int32()),
+            ("frame_rate", pa.float64()),
+        ]
+    ),
+}
+
+INPUTS_SCHEMA = pa.schema(
+    [
+        ("file_id", pa.string()),
+        ("video_id", pa.string()),
+        ("source", pa.string()),
+        ("fingerprint", pa.string()),
+        ("start_us", pa.int64()),
+        ("blacklist_us", pa.list_(pa.list_(pa.int64()))),
+    ]
+)

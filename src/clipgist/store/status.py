@@ -1,0 +1,61 @@
+"""A store summed up."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clipgist import storage
+from clipgist.features.work import CLIPS, GIST
+from clipgist.store.reader import Store
+from clipgist.video.flags import Flags
+
+OK, PARTIAL, FAILED = "ok", "partial", "failed"
+
+
+class Problem(NamedTuple):
+    """A file that was not read in full."""
+
+    source: str
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Status:
+    location: str
+    settings: dict[str, float]
+    files: dict[str, int]
+    footage_seconds: float
+    clips: int
+    flagged: dict[str, int]
+    windows: dict[str, int]
+    images: int
+    bytes: int
+    problems: list[Problem]
+
+
+def sum_up(store: Store) -> Status:
+    videos = list(store.video_rows(["source", "status", "reason", "duration_s"]))
+    counts = Counter(video["status"] for video in videos)
+    clips = store.table(CLIPS, Flags._fields)
+    windows: Counter[str] = Counter()
+    for _, part in store.parts(GIST, ["window"]):
+        windows.update(part["window"].to_pylist())
+    return Status(
+        location=store.location,
+        settings=store.card["clips"],
+        files={
+            **{status: counts[status] for status in (OK, PARTIAL, FAILED)},
+            "unfinished": max(len(store.inputs()) - len(videos), 0),
+        },
+        footage_seconds=sum(video["duration_s"] or 0 for video in videos),
+        clips=clips.num_rows,
+        flagged={name: sum(clips[name].to_pylist()) for name in Flags._fields},
+        windows={
+            window: windows[window]
+            for window in sorted(windows, key=lambda w: (not w.isdecimal(), len(w), w))
+        },
+        images=sum(1 for _ in store.images()),
+        bytes=sum(entry.size for entry in storage.walk(store.location)),
+        problems=sorted(Problem(v["source"], v["status"], v["reason"]) for v in videos if v["status"] != OK),
+    )

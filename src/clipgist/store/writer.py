@@ -1,0 +1,137 @@
+"""Writing a store. Each write is one whole file, so a reader may miss rows but never sees one twice."""
+
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clipgist import storage
+from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features.work import CLIPS, GIST
+from clipgist.inputs.identity import InputFile
+from clipgist.store import lock
+from clipgist.store.card import CARD, Card, check_compatible, read_card
+from clipgist.store.reader import INPUTS, Store, read_part
+from clipgist.store.schemas import INPUTS_SCHEMA, SCHEMAS, VIDEOS
+
+_STAGING = "_staging"
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+class Writer:
+    def __init__(self, store: Store, check_lock: lock.Check) -> None:
+        self.store, self._check_lock = store, check_lock
+
+    def commit(self, tables: Mapping[str, Rows]) -> None:
+        """Add one part to each table that has new rows. `videos` is last, as it vouches for the rest."""
+        for name, schema in SCHEMAS.items():
+            if rows := tables.get(name):
+                part = f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}.parquet"
+                self._put_table(f"{self.store.location}/{name}/{part}", pa.Table.from_pylist(rows, schema))
+
+    def put_image(self, file_id: str, number: int, window: str, png: bytes) -> None:
+        self._put(self.store.image_location(file_id, number, window), png)
+
+    def put_inputs(self, files: Collection[InputFile]) -> None:
+        fields = ("file_id", "video_id", "source", "fingerprint", "start", "blacklist")
+        columns = [[getattr(file, field) for file in files] for field in fields]
+        self._put_table(f"{self.store.location}/{INPUTS}", pa.table(columns, schema=INPUTS_SCHEMA))
+
+    def drop_videos(self, file_ids: Collection[str]) -> None:
+        self._rewrite(VIDEOS, ["file_id"], lambda file_id: file_id in file_ids)
+
+    def drop_clips(self, clips: Mapping[str, int]) -> None:
+        """Remove all that is stored for some clips. Each file's are the set bits of its number."""
+
+        def doomed(file_id: str, number: int) -> bool:
+            return bool(clips.get(file_id, 0) >> number & 1)
+
+        for name in (GIST, CLIPS):
+            self._rewrite(name, ["file_id", "clip_number"], doomed)
+        for file_id, number, window in self.store.images():
+            if doomed(file_id, number):
+                with _writing(self.store.location):
+                    storage.delete(self.store.image_location(file_id, number, window))
+
+    def move_videos(self, sources: Mapping[str, str]) -> None:
+        """Record where files are now."""
+        for location, keys in self.store.parts(VIDEOS, ["file_id"]):
+            if any(file_id in sources for file_id in keys["file_id"].to_pylist()):
+                rows = read_part(location).to_pylist()
+                moved = [row | {"source": sources.get(row["file_id"], row["source"])} for row in rows]
+                self._put_table(location, pa.Table.from_pylist(moved, SCHEMAS[VIDEOS]))
+
+    def _rewrite(self, name: str, keys: Sequence[str], doomed: Callable[..., bool]) -> None:
+        # An emptied part stays, since a reader that has listed it would fail if it vanished.
+        for location, part in self.store.parts(name, keys):
+            keep = [
+                not doomed(*key) for key in zip(*(column.to_pylist() for column in part.columns), strict=True)
+            ]
+            if not all(keep):
+                self._put_table(location, read_part(location).filter(keep))
+
+    def _start(self, new: bool) -> None:
+        """Lay out what a store lacks. An empty part gives each table its schema from the start."""
+        if new:
+            self._put(f"{self.store.location}/{CARD}", json.dumps(self.store.card, indent=2).encode() + b"\n")
+        for name, schema in SCHEMAS.items():
+            if not storage.stat(location := f"{self.store.location}/{name}/part-0.parquet"):
+                self._put_table(location, schema.empty_table())
+
+    def _put_table(self, location: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        texts = [field.name for field in table.schema if field.type == pa.string()]
+        pq.write_table(table, sink, compression="zstd", use_dictionary=texts)
+        self._put(location, memoryview(sink.getvalue()))
+
+    def _put(self, location: str, data: bytes | memoryview) -> None:
+        with _writing(self.store.location):
+            self._check_lock()
+            storage.put(location, data, staging=f"{self.store.location}/{_STAGING}")
+
+
+@contextmanager
+def open_writer(location: str, card: Card, note: Callable[[str], None]) -> Iterator[Writer]:
+    """Make or open a store as its only writer."""
+    with ExitStack() as stack:
+        with _writing(location):
+            if read_card(location) is None:
+                _refuse_occupied(location, storage.walk(location))
+            check_lock = stack.enter_context(lock.hold(location, note))
+            stored = read_card(location)
+            if stored:
+                check_compatible(location, stored, card)
+            if not storage.is_remote(location):
+                shutil.rmtree(f"{location}/{_STAGING}", ignore_errors=True)
+            writer = Writer(Store(location, stored or card), check_lock)
+            writer._start(new=stored is None)
+        yield writer
+
+
+def _refuse_occupied(location: str, entries: Iterable[storage.Entry]) -> None:
+    if storage.stat(location):
+        raise UsageError(f"--out {location} is a file; name a folder")
+    for entry in entries:
+        if os.path.relpath(entry.location, location).split("/")[0] not in (lock.LOCK, _STAGING, CARD):
+            raise UsageError(
+                f"--out {location} holds other files and is not a store; name a new or empty folder"
+            )
+
+
+@contextmanager
+def _writing(store: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ClipgistError(
+            f"cannot write to {store}: {cause(error)}. What is stored is intact: "
+            "mend that, and run the same command again to go on"
+        ) from error

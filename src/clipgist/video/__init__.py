@@ -1,0 +1,1 @@
+"""A file in; upright, timed frames and their averages out."""

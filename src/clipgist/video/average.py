@@ -1,0 +1,108 @@
+"""A running, weighted mean of frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.video.colour import Image, converts_linearly, to_rgb
+from clipgist.video.planes import Layout, Orientation, Planes
+from clipgist.video.shrink import shrink
+from clipgist.video.spans import SECOND
+
+# Matroska rounds times to a millisecond, so the frames of a constant rate differ by that much.
+_ROUNDING = 1001
+_JITTER = 0.1
+# Frames that must be clipped or tone-mapped are summed only for as long as they look alike.
+_NONLINEAR_RUN = SECOND // 3
+
+
+class Display(NamedTuple):
+    """How a player shows the stored pixels."""
+
+    orientation: Orientation
+    pixel_aspect: float
+
+
+@dataclass(slots=True)
+class _Run:
+    """Frames of one layout and weight, added as integers: the only work that is done for every frame."""
+
+    layout: Layout
+    sums: list[NDArray[np.uint16]]
+    unit: int
+    weight: int
+    linear: bool
+    checked: int
+    count: int = 1
+
+    def admits(self, planes: Planes, weight: int, time: int) -> bool:
+        if time - self.checked >= _NONLINEAR_RUN:
+            if not (self.linear and converts_linearly(planes)):
+                return False
+            self.checked = time
+        layout = planes.layout
+        return (
+            layout == self.layout
+            and abs(weight - self.unit) <= max(_ROUNDING, _JITTER * self.unit)
+            and (self.count + 1) * ((1 << layout.bits) - 1) <= 0xFFFF
+        )
+
+
+class Average:
+    """The mean of `count` frames, in the encoder's view and, if asked, at full size."""
+
+    def __init__(self, count: int, display: Display, *, full_size: bool) -> None:
+        self._remaining, self._display, self._wants_full_size = count, display, full_size
+        self._run: _Run | None = None
+        self.weight = 0
+        self.small: Image | None = None
+        self.full_size: Image | None = None
+
+    def add(self, planes: Planes, weight: int, time: int) -> None:
+        if self._run and not self._run.admits(planes, weight, time):
+            self._settle(self._run)
+        if run := self._run:
+            for total, plane in zip(run.sums, planes.arrays, strict=True):
+                np.add(total, plane, out=total)
+            run.count += 1
+            run.weight += weight
+        else:
+            sums = [plane.astype(np.uint16) for plane in planes.arrays]
+            run = self._run = _Run(planes.layout, sums, weight, weight, converts_linearly(planes), time)
+        self._remaining -= 1
+        if not self._remaining:
+            self._settle(run)
+
+    def _settle(self, run: _Run) -> None:
+        """Convert a run to RGB and blend it into the mean."""
+        self._run, layout, turn = None, run.layout, self._display.orientation.apply
+        sums = [total[:, :width] for total, width in zip(run.sums, layout.widths, strict=True)]
+        small = turn(
+            to_rgb([shrink(total, layout.width, layout.height) / run.count for total in sums], layout)
+        )
+        self.small = blend([(self.small, self.weight), (small, run.weight)])
+        if self._wants_full_size:
+            size = (max(round(layout.width * self._display.pixel_aspect), 1), layout.height)
+            full_size = turn(
+                to_rgb([_resize(total.astype(np.float32) / run.count, size) for total in sums], layout)
+            )
+            self.full_size = blend([(self.full_size, self.weight), (full_size, run.weight)])
+        self.weight += run.weight
+
+
+def blend(parts: Sequence[tuple[Image | None, int]]) -> Image:
+    """The weighted mean of the images that there are, at the size of the first."""
+    images = [(image, weight) for image, weight in parts if image is not None]
+    first, total = images[0][0], sum(weight for _, weight in images)
+    mean = first * np.float32(images[0][1] / total)
+    for image, weight in images[1:]:
+        mean += _resize(image, (first.shape[1], first.shape[0])) * np.float32(weight / total)
+    return mean
+
+
+def _resize(image: Image, size: tuple[int, int]) -> Image:
+    return image if image.shape[1::-1] == size else np.asarray(cv2.resize(image, size), np.float32)

@@ -1,0 +1,116 @@
+"""A stream's packets on one clock, which reads zero at the first shown frame."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, dropwhile
+from typing import BinaryIO
+
+import av
+from av.video.stream import VideoStream
+
+from clipgist.errors import VideoError
+from clipgist.video.container import open_container
+from clipgist.video.spans import SECOND
+
+# Formats whose seeks land exactly on a key frame. Others are demuxed from the start.
+_INDEXED = ("mov", "matroska")
+# Formats that are joined end to end as plain bytes, which makes their clock jump.
+_JOINABLE = ("mpegts", "mpeg")
+_CLOCK_JUMP = 60 * SECOND
+_OPENING_PACKETS = 120
+
+Timed = tuple["av.Packet[VideoStream]", int]
+
+
+class Demuxer:
+    """Reads one file's picture packets from any time. `tick` is called for each packet read."""
+
+    def __init__(self, file: BinaryIO, tick: Callable[[], None]) -> None:
+        self._file, self._tick = file, tick
+        self.container, self.stream = open_container(file)
+        self.format = self.container.format.name.split(",")[0]
+        self.indexed = self.format in _INDEXED
+        self.joinable = self.format in _JOINABLE
+        self.usual_duration = round(SECOND / (self.stream.guessed_rate or self.stream.average_rate or 25))
+        self._origin = 0
+        times = self._opening_times()
+        self._origin = min(times)
+        # Where a stream that reorders frames has ascending times, they tell only the decoding order.
+        self.reordered_blindly = bool(self.stream.codec_context.has_b_frames) and times == sorted(times)
+
+    def close(self) -> None:
+        self.container.close()
+
+    def duration_of(self, packet: "av.Packet[VideoStream]") -> int:
+        return round((packet.duration or 0) * SECOND * packet.time_base) or self.usual_duration
+
+    def lacks_its_end(self) -> bool:
+        """Whether the file's own structure points past its last byte, as a half-copied file's does."""
+        if self.format == "avi":
+            position = self._file.tell()
+            self._file.seek(4)
+            promised = int.from_bytes(self._file.read(4), "little", signed=True) + 8
+            self._file.seek(position)
+        elif self.format == "mov" and len(index := self.stream.index_entries):
+            promised = index[-1].pos + index[-1].size
+        else:
+            return False
+        return promised > (self.container.size or promised)
+
+    def packets(self, time: int) -> Iterator[Timed]:
+        """Packets and their times, from a key frame that is shown at or before `time` if there is one."""
+        if self.indexed and self.stream.time_base:
+            # An index may be in decoding time, and so land just after the frame that is wanted.
+            for margin in (0, SECOND):
+                try:
+                    target = (time - margin + self._origin + 1) / SECOND / self.stream.time_base
+                    self.container.seek(int(target), stream=self.stream)
+                    packets = self._from_key_frame()
+                    first = next(packets, None)
+                except av.FFmpegError:
+                    break
+                if first and first[1] <= time:
+                    return chain([first], packets)
+        self.container.close()
+        self.container, self.stream = open_container(self._file)
+        return self._from_key_frame()
+
+    def _opening_times(self) -> list[int]:
+        times, first_key = [], None
+        try:
+            for packet, time in self._from_key_frame():
+                first_key = time if first_key is None else first_key
+                # Frames before the first key frame lean on pictures that the file lacks.
+                if time >= first_key and not packet.is_discard:
+                    times.append(time)
+                    if len(times) == _OPENING_PACKETS:
+                        break
+        except av.FFmpegError:
+            pass  # The damage is reported by the scan that meets it.
+        if not times:
+            raise VideoError("the file has a header but no readable frames; copy or download it again")
+        return times
+
+    def _from_key_frame(self) -> Iterator[Timed]:
+        return dropwhile(lambda timed: not timed[0].is_keyframe, self._timed())
+
+    def _timed(self) -> Iterator[Timed]:
+        base = self.stream.time_base
+        scale = float(base * SECOND) if base else 0.0
+        shift, latest, previous = -self._origin, None, None
+        for packet in self.container.demux(self.stream):
+            self._tick()
+            if not packet.size:
+                continue
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if stamp is None:
+                time = -self._origin if latest is None else latest + self.duration_of(packet)
+            else:
+                time = round(stamp * scale) + shift
+            if self.joinable and packet.dts is not None:
+                clock = round(packet.dts * scale)
+                if latest is not None and previous is not None and not 0 <= clock - previous <= _CLOCK_JUMP:
+                    shift += latest + self.usual_duration - time
+                    time = latest + self.usual_duration
+                previous = clock
+            latest = time if latest is None else max(latest, time)
+            yield packet, time

@@ -1,0 +1,89 @@
+"""Where clips fall, and which frames each one averages. Pure rules, in whole microseconds."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+SECOND = 1_000_000
+FOREVER = 1 << 62
+FULL = "full"
+# A clip is kept when the video reaches this close to its end.
+END_TOLERANCE = SECOND // 2
+# A frame shown for longer than this is shared between the clips that it reaches into.
+_HELD = SECOND // 4
+
+
+def microseconds(seconds: float) -> int:
+    return round(seconds * SECOND)
+
+
+class Span(NamedTuple):
+    """A stretch of time that includes its start and not its end."""
+
+    start: int
+    end: int
+
+    def touches(self, others: Iterable["Span"]) -> bool:
+        return any(other.start < self.end and self.start < other.end for other in others)
+
+
+@dataclass(frozen=True, slots=True)
+class ClipGrid:
+    """Clip `i` starts `i` strides after the first shown frame."""
+
+    length: int
+    stride: int
+    trim: int = 0
+
+    @classmethod
+    def from_seconds(cls, length: float, stride: float, trim: float = 0) -> Self:
+        return cls(microseconds(length), microseconds(stride), microseconds(trim))
+
+    @property
+    def _tolerance(self) -> int:
+        return min(END_TOLERANCE, self.length // 2)
+
+    def indices(self, duration: int) -> range:
+        """The clips of a video, less those that are trimmed."""
+        stop = (duration - self.trim + self._tolerance - self.length) // self.stride + 1
+        return range(-(-self.trim // self.stride), stop if self.trim else max(stop, 1))
+
+    def span(self, index: int, duration: int = FOREVER) -> Span:
+        """A clip's time. A video too short for one clip is one clip of its own length."""
+        if duration + self._tolerance < self.length:
+            return Span(0, duration)
+        return Span(index * self.stride, index * self.stride + self.length)
+
+    def segments(self, clip: Span) -> list[Span]:
+        """A clip cut wherever any clip starts or ends, so that overlapping clips share whole segments."""
+        starts = range(clip.start, clip.end, self.stride)
+        ends = range(clip.start + self.length % self.stride, clip.end, self.stride)
+        cuts = sorted({*starts, *ends, clip.end})
+        return list(map(Span, cuts, cuts[1:]))
+
+    def shown(self, edges: Sequence[int], span: Span) -> tuple[range, list[int]]:
+        """The frames of a span, and how long each counts for. Frame `i` lasts from `edges[i]` to the next.
+
+        An ordinary frame counts wholly where it starts, which gives the plain mean at a constant rate.
+        A held frame counts for the time that it is on screen within the span.
+        """
+        held = min(_HELD, self.length // 4)
+        first = max(bisect_right(edges, span.start) - 1, 0)
+        stop = min(bisect_left(edges, span.end), len(edges) - 1)
+        if first < stop and edges[first] < span.start and edges[first + 1] - edges[first] <= held:
+            first += 1
+        weights = [
+            end - start if end - start <= held else min(end, span.end) - max(start, span.start)
+            for start, end in zip(edges[first:stop], edges[first + 1 : stop + 1], strict=True)
+        ]
+        return range(first, max(first, stop)), weights
+
+
+def window_indices(frame_count: int, window: str) -> list[int] | None:
+    """Which of a clip's frames a window takes, or None when it takes them all."""
+    if window == FULL or int(window) >= frame_count:
+        return None
+    return [int(index) for index in np.linspace(0, frame_count - 1, int(window))]

@@ -1,0 +1,86 @@
+"""Generated footage: a walk down a drawn street, for the demo and the tests."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_PACE = 1.6  # Metres a second.
+_PLOT, _PLOTS_IN_VIEW, _HALF_STREET, _EYE = 7.0, 9, 5.0, 1.7
+
+Colour = tuple[float, ...]
+Point = tuple[float, float, float]
+
+
+def write_walk(
+    path: Path, *, seconds: float, seed: int = 0, size: tuple[int, int] = (640, 360), rate: int = 30
+) -> None:
+    """Write an H.264 file, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".part")
+    with open(draft, "wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast", "g": str(2 * rate)})
+        stream.width, stream.height = size
+        for image in islice(walk_frames(seed=seed, size=size, rate=rate), round(seconds * rate)):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        container.mux(stream.encode())
+    draft.replace(path)
+
+
+def walk_frames(*, seed: int, size: tuple[int, int], rate: float) -> Iterator[NDArray[np.uint8]]:
+    """RGB frames without end. The picture at a given time depends on the seed alone."""
+    width, height = size
+    sky = np.random.default_rng(seed).uniform((90, 130, 170), (230, 190, 240))
+    backdrop = np.repeat(np.linspace(sky, (235, 225, 210), height)[:, None], width, axis=1).astype(np.uint8)
+    for number in count():
+        yield _Camera(backdrop.copy(), number / rate).draw_street(seed)
+
+
+class _Camera:
+    def __init__(self, image: NDArray[np.uint8], time: float) -> None:
+        self._image = image
+        self._position = np.array([0.9 * np.sin(time / 3), _EYE + 0.03 * np.sin(time * 11), time * _PACE])
+        height, width = image.shape[:2]
+        self._centre = np.array([width * (0.5 + 0.06 * np.sin(time / 2)), height * 0.55])
+        self._focus = np.array([0.6 * width, -1.07 * height])
+
+    def draw_street(self, seed: int) -> NDArray[np.uint8]:
+        here = self._position[2]
+        self._ground(-99, 99, here, here + 999, (150, 145, 138))
+        self._ground(-3, 3, here, here + 999, (82, 84, 90))
+        nearest = int(here // _PLOT)
+        for plot in reversed(range(nearest, nearest + _PLOTS_IN_VIEW)):
+            start, random = plot * _PLOT, np.random.default_rng((seed, plot))
+            self._ground(-0.08, 0.08, start, start + 3, (225, 225, 215))
+            for x in (-_HALF_STREET, _HALF_STREET):
+                paint, floors = random.uniform(70, 225, 3) * (1, 0.9, 0.85), int(random.integers(2, 5))
+                front = [(x, 0, start), (x, 3 * floors, start), (3 * x, 3 * floors, start), (3 * x, 0, start)]
+                self._fill(front, tuple(paint * 0.75))
+                self._wall(x, 0, 3 * floors, start, start + _PLOT, tuple(paint))
+                for floor in range(floors):
+                    for z in (start + 1, start + 4):
+                        self._wall(
+                            x,
+                            3 * floor + 1,
+                            3 * floor + 2.4,
+                            z,
+                            z + 2,
+                            tuple(random.uniform(30, 70) * np.array((1, 1.2, 1.5))),
+                        )
+        return self._image
+
+    def _ground(self, left: float, right: float, near: float, far: float, colour: Colour) -> None:
+        self._fill([(left, 0, near), (right, 0, near), (right, 0, far), (left, 0, far)], colour)
+
+    def _wall(self, x: float, low: float, high: float, near: float, far: float, colour: Colour) -> None:
+        self._fill([(x, low, near), (x, high, near), (x, high, far), (x, low, far)], colour)
+
+    def _fill(self, corners: list[Point], colour: Colour) -> None:
+        points = np.array(corners) - self._position
+        if points[:, 2].max() > 2:
+            pixels = self._centre + self._focus * points[:, :2] / np.maximum(points[:, 2:], 2)
+            cv2.fillConvexPoly(self._image, np.rint(pixels * 16).astype(np.int32), colour, cv2.LINE_AA, 4)
