@@ -67,7 +67,7 @@ def exact_rgb(frame):
 
 
 def exact_views(path, spans, windows):
-    """{(start, window): view}: every frame fully decoded, converted to RGB, then averaged in floating point."""
+    """{(start, window): view}: every frame decoded in full, made RGB, then averaged in floating point."""
     with av.open(str(path)) as container:
         stream = max(container.streams.video, key=lambda s: s.width)
         number = stream.index
@@ -93,7 +93,7 @@ def exact_views(path, spans, windows):
 
 
 def paper_views(path, spans, windows):
-    """{(start, window): view} by the paper's recipe: OpenCV's frames, their mean as an 8-bit image, then PIL."""
+    """{(start, window): view} by the paper's recipe: OpenCV's frames, their 8-bit mean, then PIL."""
     capture, views = cv2.VideoCapture(str(path)), {}
     rate, frames, position = capture.get(cv2.CAP_PROP_FPS), {}, 0
     for start, end in spans:

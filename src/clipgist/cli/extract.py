@@ -26,8 +26,8 @@ def extract(
     statuses = {"ok": summary.files - len(summary.problems), **Counter(p.status for p in summary.problems)}
     speed = f"nothing new to compute ({summary.seconds:.1f} s)"
     if summary.new_clips:
-        rate = summary.new_clips / (summary.seconds - summary.startup_seconds)
-        speed = f"{rate:.1f} clips a second; {summary.seconds:.1f} s in all, {summary.startup_seconds:.1f} s of it start-up"
+        rate = summary.new_clips / summary.seconds
+        speed = f"{rate:.1f} clips a second ({summary.seconds:.1f} s, start-up included)"
     facts = {
         "Files": counts(statuses),
         "Clips": f"{summary.clips:,}, of which {summary.new_clips:,} were worked on in this run",

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch.nn import functional
 
+from clipgist.encoders.convolution import Convolution, fold_batch_norm
 from clipgist.encoders.device import best_device, fastest_dtype
 from clipgist.encoders.weights import GIST_WEIGHTS
 
@@ -20,24 +21,15 @@ _BLOCKS_IN_LAYER = (3, 4, 6, 3)
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-class _Convolution(NamedTuple):
-    weight: torch.Tensor
-    bias: torch.Tensor
-    stride: int
-
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.conv2d(x, self.weight, self.bias, self.stride, self.weight.shape[-1] // 2)
-
-
 class _Bottleneck(NamedTuple):
-    reduce: _Convolution
-    mix: _Convolution
-    expand: _Convolution
-    shortcut: _Convolution | None
+    reduce: Convolution
+    mix: Convolution
+    expand: Convolution
+    shortcut: Convolution | None
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        branch = self.expand(self.mix(self.reduce(x).relu_()).relu_())
-        return branch.add_(self.shortcut(x) if self.shortcut else x).relu_()
+        branch = self.mix(self.reduce(x))
+        return self.expand(branch, residual=self.shortcut(x, relu=False) if self.shortcut else x)
 
 
 class GistEncoder:
@@ -59,7 +51,7 @@ class GistEncoder:
     def __call__(self, images: NDArray[np.floating]) -> NDArray[np.float32]:
         with torch.inference_mode():
             x = (torch.from_numpy(images).to(self.device).float() - self._mean) / self._std
-            x = self._stem(x.to(self.dtype).permute(0, 3, 1, 2)).relu_()
+            x = self._stem(x.to(self.dtype).permute(0, 3, 1, 2))
             x = functional.max_pool2d(x, kernel_size=3, stride=2, padding=1)
             for block in self._blocks:
                 x = block(x)
@@ -78,9 +70,7 @@ class GistEncoder:
 
     def _fold(
         self, weights: Mapping[str, torch.Tensor], convolution: str, norm: str, *, stride: int = 1
-    ) -> _Convolution:
-        scale = weights[f"{norm}.weight"] / torch.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-        weight = weights[f"{convolution}.weight"] * scale[:, None, None, None]
-        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+    ) -> Convolution:
+        weight, bias = fold_batch_norm(weights, convolution, norm)
         weight = weight.to(self.device, self.dtype, memory_format=torch.channels_last)
-        return _Convolution(weight, bias.to(self.device, self.dtype), stride)
+        return Convolution(weight, bias.to(self.device, self.dtype), stride)

@@ -1,6 +1,7 @@
 """The Ray Data plan: pieces, decode tasks, a pool of encoders, and the driver."""
 
 import logging
+import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -53,6 +54,7 @@ def run_tasks(
                 ),
                 num_cpus=resources.encoder_cpus,
                 num_gpus=resources.encoder_gpus,
+                max_restarts=0,  # The pool replaces a dead actor.
             )
         )
         try:
@@ -92,7 +94,10 @@ def _silence() -> Iterator[None]:
     for handler in consoles:
         handler.setLevel(logging.CRITICAL + 1)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            warnings.filterwarnings("ignore", message="`ray_remote_args` is deprecated")
+            yield
     finally:
         for handler, level in consoles.items():
             handler.setLevel(level)

@@ -39,8 +39,6 @@ class Summary:
     ok: bool
     """Whether there are no more problems than `max_failures`."""
     seconds: float
-    startup_seconds: float
-    """The part of `seconds` before Ray was ready for work, and after the last commit."""
 
 
 def extract(
@@ -81,8 +79,8 @@ def extract(
         with open_writer(location, card_for(chosen), display.note) as writer:
             display.stage("Reading the store")
             ledger, files = _open_ledger(chosen, writer, found, blacklist, display)
-            working = _finish_files(chosen, ledger, files, display)
-    problems, seconds = ledger.problems(), time.monotonic() - began
+            _finish_files(chosen, ledger, files, display)
+    problems = ledger.problems()
     return Summary(
         out=location,
         files=len(found),
@@ -90,8 +88,7 @@ def extract(
         new_clips=ledger.new_clips,
         problems=problems,
         ok=len(problems) <= chosen.max_failures,
-        seconds=seconds,
-        startup_seconds=seconds - working,
+        seconds=time.monotonic() - began,
     )
 
 
@@ -121,19 +118,17 @@ def _open_ledger(
 
 def _finish_files(
     settings: ExtractSettings, ledger: Ledger, files: dict[str, Found], display: Progress
-) -> float:
-    """Returns the seconds of work on Ray, which is started only if a file can be opened."""
+) -> None:
+    """Ray is started only if a file can be opened."""
     display.stage("Opening the videos")
     estimates, failures = estimate(files, stall_seconds=settings.stall_seconds)
     for file_id, reason in failures.items():
         ledger.fail(file_id, reason)
     ledger.commit()
     if not ledger.unfinished:
-        return 0
+        return
     display.stage("Fetching ResNet-50's weights (100 MB, once)")
     GIST_WEIGHTS.fetch()
     from clipgist.pipeline.rounds import Rounds
 
-    rounds = Rounds(settings, ledger, files, estimates, display)
-    rounds.run()
-    return rounds.work_ended - rounds.work_began
+    Rounds(settings, ledger, files, estimates, display).run()

@@ -37,7 +37,6 @@ class Rounds:
         self._settings, self._recipe = settings, Recipe.of(settings)
         self._ledger, self._files, self._estimates, self._progress = ledger, files, estimates, progress
         self._began = self._committed = time.monotonic()
-        self.work_began = self.work_ended = self._began
 
     def run(self) -> None:
         ledger, fruitless = self._ledger, 0
@@ -45,7 +44,6 @@ class Rounds:
         with cluster.connect(self._settings.address):
             self._progress.stage("Starting the workers")
             cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
-            self.work_began = time.monotonic()
             while ledger.unfinished:
                 before, why = (ledger.new_clips, len(ledger.unfinished)), "workers were lost"
                 try:
@@ -57,14 +55,13 @@ class Rounds:
                 fruitless = fruitless + 1 if (ledger.new_clips, len(ledger.unfinished)) == before else 0
                 if fruitless == _FRUITLESS_ROUNDS:
                     raise ClipgistError(
-                        f"{why}, {fruitless} times running, with {len(ledger.unfinished):,} files left. Workers may "
-                        "be out of memory: see Ray's logs. The same command goes on from here"
+                        f"{why}, {fruitless} times running, with {len(ledger.unfinished):,} files left. "
+                        "Workers may be out of memory: see Ray's logs. The same command goes on from here"
                     )
                 if ledger.unfinished:
                     self._progress.note(
                         f"Some {why}; running what is missing of {len(ledger.unfinished):,} files."
                     )
-            self.work_ended = time.monotonic()
 
     def _round(self) -> None:
         ledger, recipe = self._ledger, self._recipe
@@ -99,7 +96,7 @@ class Rounds:
     def _commit_if_due(self) -> None:
         now = time.monotonic()
         interval = min(
-            max((now - self.work_began) * _COMMIT_SHARE, _FIRST_COMMIT_SECONDS), _LONGEST_COMMIT_SECONDS
+            max((now - self._began) * _COMMIT_SHARE, _FIRST_COMMIT_SECONDS), _LONGEST_COMMIT_SECONDS
         )
         if now - self._committed >= interval or self._ledger.uncommitted_rows >= _ROWS_A_COMMIT:
             self._ledger.commit()

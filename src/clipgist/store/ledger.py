@@ -63,7 +63,7 @@ class Ledger:
         return Piece(file_id, location, blacklist=blacklist, stored=dict(self._stored.get(file_id, ())))
 
     def expect(self, pieces: Sequence[Piece]) -> None:
-        """Begin a round. A file is finished when each of its pieces has ended and all their clips are here."""
+        """Begin a round. A file is finished when its pieces have ended and all their clips are here."""
         self._pieces, self._arrivals = Counter(piece.file_id for piece in pieces), {}
 
     def receive(self, item: Clip | PieceEnd) -> None:
@@ -100,7 +100,7 @@ class Ledger:
         return sum(self._stored.get(file_id, {}).get(Output(CLIPS), 0).bit_count() for file_id in self._files)
 
     def _forget_outdated(self, known: dict[str, InputFile]) -> int:
-        """Drop the rows of changed files and newly blacklisted clips, and only then record the files as they are.
+        """Drop the rows of changed files and blacklisted clips, and only then record the files anew.
 
         Returns how many stored clips the blacklist removed.
         """

@@ -47,7 +47,8 @@ def converts_linearly(planes: Planes) -> bool:
     """
     if planes.layout.transfer in (_PQ, _HLG):
         return False
-    rgb = _unclipped_rgb([planes.sample(plane) for plane in range(len(planes.arrays))], planes.layout)
+    samples = [planes.sample(plane).astype(np.float32) for plane in range(len(planes.arrays))]
+    rgb = _unclipped_rgb(samples, planes.layout)
     return bool(np.abs(rgb - rgb.clip(0, 1)).mean() < _CLIPPED_LEVELS / 255)
 
 

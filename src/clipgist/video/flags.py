@@ -8,14 +8,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from clipgist.video.colour import black_and_range
-from clipgist.video.planes import Planes
-
-Thumbnail = NDArray[np.float32]
+from clipgist.video.planes import Plane, Planes
 
 # Brightness runs from 0 to 1.
 _CUT_CHANGE, _CUT_RATIO, _CUT_NEIGHBOURS = 0.06, 2.0, 3
 _DARK_LEVEL, _DARK_SHARE = 0.12, 0.95
 _COVERED_CONTRAST = 0.025
+
+
+class Thumbnail(NamedTuple):
+    """A frame's brightness at a grid of points, as coded. It is scaled once a clip, not once a frame."""
+
+    samples: Plane
+    levels: tuple[int, int]
 
 
 class Flags(NamedTuple):
@@ -25,14 +30,14 @@ class Flags(NamedTuple):
 
 
 def thumbnail(planes: Planes) -> Thumbnail:
-    """A frame's brightness at a grid of points."""
-    black, extent = black_and_range(planes.layout)
-    return (planes.sample(0).ravel() - black) / np.float32(extent)
+    return Thumbnail(planes.sample(0), black_and_range(planes.layout))
 
 
 def flag_clip(thumbnails: Sequence[Thumbnail], weights: Sequence[int]) -> Flags:
     """Judge a clip by its own frames alone, so that the answer is the same however a video is split."""
-    frames = np.stack(thumbnails)
+    frames = np.array([samples for samples, _ in thumbnails], np.float32).reshape(len(thumbnails), -1)
+    levels = np.array([levels for _, levels in thumbnails], np.float32)
+    frames = (frames - levels[:, :1]) / levels[:, 1:]
     dark = np.count_nonzero(frames < _DARK_LEVEL, axis=1) >= _DARK_SHARE * frames.shape[1]
     flat = frames.std(axis=1) < _COVERED_CONTRAST
     return Flags(

@@ -1,7 +1,7 @@
 """A decoded frame as integer planes that can be summed without converting them."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -38,9 +38,9 @@ class Planes(NamedTuple):
     layout: Layout
     arrays: list[Plane]
 
-    def sample(self, plane: int) -> NDArray[np.float32]:
+    def sample(self, plane: int) -> NDArray[Any]:
         """One plane's values at a coarse grid of points."""
-        return cv2.resize(self.arrays[plane][:, : self.layout.widths[plane]], _SAMPLE_GRID).astype(np.float32)
+        return cv2.resize(self.arrays[plane][:, : self.layout.widths[plane]], _SAMPLE_GRID)
 
 
 class Orientation(NamedTuple):

@@ -77,7 +77,7 @@ class Video:
         return self.timeline(Span(start, horizon)).duration
 
     def quick_duration(self) -> int:
-        """The duration for planning: a plausible header is believed where checking means reading everything."""
+        """For planning: a plausible header is believed where checking it means reading everything."""
         claimed = self.facts.duration or 0
         return claimed if not self._demuxer.indexed and 0 < claimed <= MAX_DURATION else self.duration()
 

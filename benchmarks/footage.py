@@ -1,0 +1,73 @@
+"""Footage for the benchmarks, kept in .footage/ between runs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from clipgist.video.walk import walk_frames
+
+CACHE = Path(".footage")
+RATE = 30
+SIZES = {"360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_500_000)}
+
+
+def minute(size: str, source: Path | None) -> Path:
+    """60 s of `source`, or of a drawn street, under a swaying camera. It is encoded much as YouTube would."""
+    path = CACHE / f"{source.stem if source else 'drawn'}-{size}.mp4"
+    if path.exists():
+        return path
+    CACHE.mkdir(exist_ok=True)
+    width, height, bit_rate = SIZES[size]
+    draft = path.with_suffix(".part")
+    with av.open(str(draft), "w", format="mp4") as container:
+        stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "g": str(5 * RATE), "bf": "3"})
+        stream.width, stream.height, stream.bit_rate, stream.thread_type = width, height, bit_rate, "AUTO"
+        stream.codec_context.colorspace = 1
+        for number, image in enumerate(islice(_pictures(source), 60 * RATE)):
+            frame = av.VideoFrame.from_ndarray(_sway(image, number), format="rgb24")
+            container.mux(stream.encode(frame.reformat(width, height, "yuv420p", dst_colorspace="itu709")))
+        container.mux(stream.encode())
+    return draft.replace(path)
+
+
+def _pictures(source: Path | None) -> Iterator[np.ndarray]:
+    while source:
+        with av.open(str(source)) as container:
+            yield from (frame.to_ndarray(format="rgb24") for frame in container.decode(video=0))
+    yield from walk_frames(seed=0, size=(960, 540), rate=RATE)
+
+
+def _sway(image: np.ndarray, number: int) -> np.ndarray:
+    height, width = image.shape[:2]
+    zoom = 1.5 + 0.4 * np.sin(number / 60)
+    left = width * (zoom - 1) * (0.5 + 0.4 * np.sin(number / 45))
+    top = height * (zoom - 1) * (0.5 + 0.3 * np.sin(number / 9))
+    return cv2.warpAffine(image, np.array([[zoom, 0, -left], [0, zoom, -top]]), (width, height))
+
+
+def looped(source: Path, path: Path, seconds: float) -> Path:
+    """`source` again and again, without encoding it again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as output, av.open(str(source)) as model:
+        stream = output.add_stream_from_template(model.streams.video[0])
+        length, base = model.streams.video[0].duration, model.streams.video[0].time_base
+        for shift in range(0, round(seconds / base), length):
+            with av.open(str(source)) as container:
+                for packet in container.demux(video=0):
+                    if packet.size and (packet.pts + shift) * base < seconds:
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        output.mux(packet)
+    return path
+
+
+def folder_of(folder: Path, sources: Sequence[Path]) -> Path:
+    """A folder with one hard link for each entry of `sources`."""
+    folder.mkdir(parents=True)
+    for number, source in enumerate(sources):
+        os.link(source, folder / f"{number:05d}.mp4")
+    return folder

@@ -1,0 +1,52 @@
+"""A convolution with its batch norm folded in, and its residual sum and ReLU fused where that is possible."""
+
+from collections.abc import Mapping
+
+import torch
+from torch.nn import functional
+
+
+class Convolution:
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor, stride: int) -> None:
+        self._weight, self._bias = weight, bias
+        self._geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], 1)
+        self._packed: torch.Tensor | None = None
+        # These are the oneDNN kernels that torch.compile would choose, without its minute of compiling.
+        self._fused = (
+            weight.device.type == "cpu"
+            and weight.dtype == torch.float32
+            and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+            and hasattr(torch.ops.mkldnn, "_convolution_pointwise_")
+        )
+
+    def __call__(
+        self, x: torch.Tensor, *, relu: bool = True, residual: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """`residual` is added before the ReLU, and may be overwritten."""
+        if self._fused:
+            return self._call_fused(x, "relu" if relu else "none", residual)
+        padding, stride, _, _ = self._geometry
+        y = functional.conv2d(x, self._weight, self._bias, stride, padding)
+        y = y if residual is None else y.add_(residual)
+        return y.relu_() if relu else y
+
+    def _call_fused(self, x: torch.Tensor, activation: str, residual: torch.Tensor | None) -> torch.Tensor:
+        kernels = torch.ops.mkldnn
+        if self._packed is None:
+            self._packed = kernels._reorder_convolution_weight(self._weight, *self._geometry, list(x.shape))
+        operands = (x, self._packed, self._bias, *self._geometry)
+        y: torch.Tensor
+        if residual is None:
+            y = kernels._convolution_pointwise(*operands, activation, [], None)
+        else:
+            y = kernels._convolution_pointwise_.binary(residual, *operands, "add", None, activation, [], None)
+        return y
+
+
+def fold_batch_norm(
+    weights: Mapping[str, torch.Tensor], convolution: str, norm: str
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weight and bias of one convolution that does the work of the two named layers."""
+    scale = weights[f"{norm}.weight"] / torch.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+    bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+    return weights[f"{convolution}.weight"] * scale[:, None, None, None], bias

@@ -1,0 +1,48 @@
+"""Keeps every Ray that tests, benchmarks and the Makefile start on loopback, in a temporary home.
+
+Usage: python -m tools.isolation COMMAND...
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # `ray start` reports once that statistics are off; this is a closed local port.
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "DO_NOT_TRACK": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Enter this before Ray is imported."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    with tempfile.TemporaryDirectory(prefix="home-", ignore_cleanup_errors=True) as home:
+        # Without this file, Ray's head asks the clouds' metadata addresses where it is.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        own = {
+            "HOME": home,
+            "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        }
+        with patch.dict(os.environ, _ENVIRONMENT | own):
+            os.environ.pop("RAY_ADDRESS", None)
+            yield
+
+
+if __name__ == "__main__":
+    with isolated():
+        sys.exit(subprocess.call(sys.argv[1:]))
