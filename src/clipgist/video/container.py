@@ -1,8 +1,12 @@
 """Opening a file safely, and choosing its picture stream."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import av
+import av.logging
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
@@ -22,7 +26,8 @@ _FORMATS = ",".join(
         "mp3,wav,flac,aac,aiff",  # Opened only to say that they have no picture.
     )
 )
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+# With sortdts an AVI is read by its index, so that damage cannot shift the frames after it.
+_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "fflags": "+sortdts"}
 _STILL_CODECS = ("mjpeg", "png", "bmp")
 
 
@@ -41,18 +46,22 @@ def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
         raise VideoError("the file is empty; copy or download it again")
     file.seek(0)
     try:
-        container = av.open(
-            _Nameless(file),
-            "r",
-            container_options=_OPTIONS,
-            options={"max_pixels": str(MAX_PIXELS)},
-            metadata_errors="replace",
-            buffer_size=1 << 17,
-        )
+        with logged_errors() as errors:
+            container = av.open(
+                _Nameless(file),
+                "r",
+                container_options=_OPTIONS,
+                options={"max_pixels": str(MAX_PIXELS)},
+                metadata_errors="replace",
+                buffer_size=1 << 17,
+            )
     except av.FFmpegError as error:
         raise VideoError(_why_unreadable(head)) from error
     try:
         stream = _main_stream(container)
+        for _, _, text in errors if not stream.width else ():
+            if refused := re.match(r"Picture size (\d+)x(\d+)", text):
+                check_frame_size(int(refused[1]), int(refused[2]))
     except VideoError:
         container.close()
         raise
@@ -60,6 +69,19 @@ def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
         if other is not stream:
             other.discard = Discard.all
     return container, stream
+
+
+@contextmanager
+def logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """FFmpeg's log as (level, source, text). Some faults, such as damage in Matroska, show nowhere else."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as logs:
+            yield logs
+    finally:
+        av.logging.set_level(level)
 
 
 def check_frame_size(width: int, height: int) -> None:

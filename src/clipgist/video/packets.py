@@ -17,6 +17,7 @@ _INDEXED = ("mov", "matroska")
 _JOINABLE = ("mpegts", "mpeg")
 _CLOCK_JUMP = 60 * SECOND
 _OPENING_PACKETS = 120
+_TRANSPORT_PACKET_BYTES = (188, 192, 204)
 
 Timed = tuple["av.Packet[VideoStream]", int]
 
@@ -45,6 +46,8 @@ class Demuxer:
 
     def lacks_its_end(self) -> bool:
         """Whether the file's own structure points past its last byte, as a half-copied file's does."""
+        if self.format == "mpegts":
+            return all((self.container.size or 0) % size for size in _TRANSPORT_PACKET_BYTES)
         if self.format == "avi":
             position = self._file.tell()
             self._file.seek(4)

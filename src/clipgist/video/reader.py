@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import chain, dropwhile, islice
 from typing import Self
 
 import av
@@ -20,6 +20,7 @@ from clipgist.video.timeline import MAX_DURATION, Timeline, scan
 # From this size up, the encoder's 256-pixel resize hides the block edges that H.264 would smooth away.
 # They are left only on frames that no other is built from, so the error cannot accumulate.
 _SHORTCUT_SIDE = 700
+_REFRESH_TIME = 30 * SECOND
 _MAX_PIXEL_ASPECT = 8  # Anything beyond is a broken tag.
 
 
@@ -93,7 +94,13 @@ class Video:
         """
         start, key = timeline.edges[wanted.start], self.entry_point(timeline, wanted.start)
         position, on_screen = wanted.start, None
-        for index, frame in self._decode(timeline, key):
+        # With gradual refresh, a key frame gives no picture for a while, and an earlier one is needed.
+        for entry in (key, key - _REFRESH_TIME):
+            decoded = self._decode(timeline, entry)
+            first = list(islice(decoded, 1))
+            if entry <= 0 or (first and first[0][0] <= wanted.start):
+                break
+        for index, frame in chain(first, decoded):
             if on_screen is None and index > wanted.start:
                 timeline.mark_damage(start, timeline.edges[min(index, len(timeline.edges) - 1)] - 1)
             while position < min(index, wanted.stop):
@@ -111,12 +118,12 @@ class Video:
             yield on_screen
 
     def _decode(self, timeline: Timeline, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Frames from the key frame at `key`, each with its index in the timeline."""
+        """Frames from the first key frame at or after `key`, each with its index in the timeline."""
         packets = dropwhile(
             lambda timed: key > 0 and not (timed[0].is_keyframe and timed[1] >= key),
             self._demuxer.packets(key),
         )
-        decoder, index = self._decoder(), -1
+        decoder, index, earliest = self._decoder(), -1, max(key, timeline.edges[0])
         while True:
             try:
                 packet, time = next(packets, (None, timeline.edges[-2]))
@@ -128,17 +135,19 @@ class Video:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
                 frames = []
-                if time >= key:
+                if time >= earliest:
                     timeline.mark_damage(time, time)
             for frame in frames:
                 shown = time if frame.pts is None else frame.pts
-                if frame.is_corrupt and shown >= key:
+                if shown < earliest:
+                    continue
+                if frame.is_corrupt:
                     timeline.mark_damage(shown, shown)
                 own = bisect_left(timeline.edges, shown)
                 if self._demuxer.reordered_blindly:
                     index = max(index + 1, own if frame.key_frame else 0)
                     yield index, frame
-                elif shown >= timeline.edges[0] and own > index:
+                elif own > index:
                     index = own
                     yield index, frame
             if packet is None:

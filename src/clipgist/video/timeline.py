@@ -1,14 +1,12 @@
 """When each frame is shown, found by demuxing ahead of decoding. Headers are not believed."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import av
-import av.logging
 
 from clipgist.errors import VideoError
+from clipgist.video.container import logged_errors
 from clipgist.video.packets import Demuxer
 from clipgist.video.spans import FOREVER, SECOND, Span
 
@@ -45,7 +43,7 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
     """Demux a span and a little on each side, noting where the container itself is broken."""
     timeline, times, breaks = Timeline(), [], []
     latest, beyond, since_corrupt = 0, 0, _REORDER_DEPTH
-    with _complaints() as complaints:
+    with logged_errors() as complaints:
         packets = demuxer.packets(span.start)
         name = demuxer.container.format.name
         try:
@@ -88,16 +86,3 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
         if cut_short or demuxer.lacks_its_end():
             timeline.mark_damage(min(times[-3:]), FOREVER)
     return timeline
-
-
-@contextmanager
-def _complaints() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's logged errors. Matroska steps over damage, and says so nowhere else."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as logs:
-            yield logs
-    finally:
-        av.logging.set_level(level)

@@ -1,0 +1,74 @@
+import os
+from contextlib import ExitStack, closing, nullcontext
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tools.isolation import isolated
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+REAL_VIDEOS = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data")) / "videos"
+
+
+def pytest_configure(config):
+    stack = ExitStack()
+    stack.enter_context(isolated())
+    config.add_cleanup(stack.close)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_data") and not REAL_VIDEOS.is_dir():
+        pytest.skip("no real videos: set CLIPGIST_TEST_DATA to a folder that holds videos/")
+
+
+@pytest.fixture(scope="session")
+def walk(tmp_path_factory):
+    """31 s of H.264 at 160x96 and 10 frames a second, with a key frame every 2 s: five clips."""
+    from clipgist.video.walk import write_walk
+
+    path = tmp_path_factory.mktemp("walk") / "walk.mp4"
+    write_walk(path, seconds=31, size=(160, 96), rate=10)
+    return path
+
+
+@pytest.fixture(scope="session")
+def child():
+    from clipgist.features.child import Child
+
+    with closing(Child()) as child:
+        yield child
+
+
+@pytest.fixture
+def inline(monkeypatch, child):
+    """Runs `extract` with the real planner, decoder, encoder and store, but calls them without Ray.
+
+    Gives the list of clips that were decoded.
+    """
+    from clipgist.features.guarded import guarded_decode
+    from clipgist.features.encoding import encode_clips
+    from clipgist.features.work import Clip
+    from clipgist.pipeline import cluster, rounds
+    from clipgist.pipeline.resources import Capacity
+    from tests.media import encoder
+
+    decoded = []
+
+    def run_tasks(tasks, recipe, resources, stall_seconds):
+        for piece in (piece for task in tasks for piece in task):
+            for item in guarded_decode(child, piece, recipe, stall_seconds=stall_seconds):
+                if isinstance(item, Clip):
+                    encode_clips([item], encoder(), batch_size=4)
+                    decoded.append(item)
+                yield item
+
+    monkeypatch.setattr(rounds, "run_tasks", run_tasks)
+    monkeypatch.setattr(cluster, "connect", lambda address: nullcontext())
+    monkeypatch.setattr(cluster, "check_shared", lambda files: None)
+    monkeypatch.setattr(cluster, "capacity", lambda: Capacity(2, 0, 2))
+    return decoded

@@ -1,0 +1,126 @@
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clipgist import UsageError
+from clipgist.inputs.blacklist import read_blacklist
+from clipgist.inputs.identity import identify
+from clipgist.inputs.manifest import Placement
+from clipgist.inputs.sources import Found, find_files
+from clipgist.video.spans import FOREVER
+
+
+@pytest.fixture
+def find(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def find(*sources, files=()):
+        for name in files:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).touch()
+        found = find_files(sources, store=str(tmp_path / "store")).files
+        return {os.path.relpath(location): file.placement for location, file in found.items()}
+
+    return find
+
+
+def test_a_folder_gives_its_videos_and_nothing_else(find):
+    videos = ["a.mp4", "B.MOV", "deep/er/c.webm", "d.gif"]
+    others = ["a.info.json", "a.webp", "a.en.vtt", "cover.jpg", "._a.mp4", ".hidden/e.mp4", "f.mp4.part"]
+    others += ["f.temp.mp4", "f.mp4.ytdl", "Thumbs.db", "list.csv", "store/images/a/0.gif"]
+    assert sorted(find(".", files=videos + others)) == sorted(find("*")) == sorted(videos)
+
+
+def test_images_count_where_there_are_no_videos_or_when_named(find):
+    assert list(find("photos", files=["photos/1.JPG", "photos/2.png"])) == ["photos/1.JPG", "photos/2.png"]
+    assert list(find("mixed/*.jpg", "mixed/x.bin", files=["mixed/a.mp4", "mixed/a.jpg", "mixed/x.bin"])) == [
+        "mixed/a.jpg",
+        "mixed/x.bin",
+    ]
+    with pytest.raises(UsageError, match=r"only files with \.part, \.webp"):
+        find("started", files=["started/a.webp", "started/a.mp4.part"])
+
+
+def test_a_real_name_comes_before_a_pattern(find):
+    assert list(find("a[1].mp4", "b[1]", files=["a[1].mp4", "a1.mp4", "b[1]/c.mp4", "b1/d.mp4"])) == [
+        "a[1].mp4",
+        "b[1]/c.mp4",
+    ]
+    assert list(find("**/d.mp?")) == ["b1/d.mp4"]
+
+
+def test_a_file_named_in_several_ways_comes_once(find, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "v")
+    (tmp_path / "v").mkdir()
+    (tmp_path / "v/loop").symlink_to(tmp_path)
+    assert list(find("v", "link/a.mp4", "v/../v/*.mp4", files=["v/a.mp4"])) == ["v/a.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("nope", "no file or folder"), ("*.avi", "no videos in"), ("https://a/b.mp4", "only local")],
+)
+def test_a_source_without_videos_is_an_error(find, source, message):
+    with pytest.raises(UsageError, match=message):
+        find(source)
+
+
+def test_manifests(find, tmp_path):
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/list.csv").write_text("path,video_id,start_s\n../a.mp4,007,5\nb.mp4,whole,\nc.mp4,,\n")
+    table = {
+        "path": ["../a.mp4", "b.mp4", "c.mp4"],
+        "video_id": ["007", "whole", None],
+        "start_s": [5, None, None],
+    }
+    pq.write_table(pa.table(table), tmp_path / "m/list.parquet")
+    expected = {"a.mp4": Placement("007", 5_000_000), "m/b.mp4": Placement("whole"), "m/c.mp4": None}
+    assert find("m/list.csv") == find("m/list.parquet") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name\na.mp4", "needs a header row with path"),
+        ("path", "lists no files"),
+        ("path,start_s\na.mp4,5", "line 2: start_s needs a video_id"),
+        ("path,video_id\na.mp4,v\nb.mp4,v", "line 3: .*its own start_s"),
+        ("path,video_id,start_s\na.mp4,v,0\na.mp4,v,5", "listed twice"),
+        ("path,video_id\n,v", "line 2: path is empty"),
+    ],
+)
+def test_bad_manifests(find, tmp_path, text, message):
+    (tmp_path / "list.csv").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        find("list.csv")
+
+
+def test_blacklists(tmp_path):
+    path = tmp_path / "bad.csv"
+    path.write_text("video_id,start,end\na,1:00,61.5\na,7,7\nb,,\n")
+    assert read_blacklist(str(path)) == {"a": [(60e6, 61.5e6), (7e6, 7e6 + 1)], "b": [(0, FOREVER)]}
+    path.write_text("video_id,start,end\na,9,3\n")
+    with pytest.raises(UsageError, match="line 2: the span ends at 3 s"):
+        read_blacklist(str(path))
+
+
+paths = st.lists(st.sampled_from(["a", "b", "a.mp4", "a.mkv", "a~2"]), min_size=1, max_size=3).map("/".join)
+
+
+@given(st.lists(st.lists(paths, unique=True), max_size=4))
+def test_names_are_unique_and_never_change(batches):
+    known = {}
+    for batch in batches:
+        for file in identify([Found("/" + path, path) for path in batch], list(known.values())):
+            assert known.setdefault(file.source, file) == file
+    assert len({file.file_id for file in known.values()}) == len(known)
+
+
+def test_a_jobs_working_folder_does_not_change_who_a_file_is():
+    folder = "/tmp/ray/session_1/runtime_resources/working_dir_files"
+    first = identify([Found(f"{folder}/_ray_pkg_1/videos/a.mp4", "1")], [])
+    assert identify([Found(f"{folder}/_ray_pkg_2/videos/a.mp4", "1")], first) == first

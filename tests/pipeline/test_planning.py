@@ -1,0 +1,73 @@
+from collections import defaultdict
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clipgist.features.work import Piece
+from clipgist.inputs.sources import find_files
+from clipgist.pipeline import survey
+from clipgist.pipeline.resources import Capacity, plan_resources
+from clipgist.pipeline.survey import Estimate
+from clipgist.pipeline.tasks import plan_tasks, size_up
+from clipgist.video.reader import VideoFacts
+from clipgist.video.spans import SECOND
+from tests.media import recipe
+
+RECIPE = recipe()
+
+
+def plan(durations, slots, *, splittable=True, stored=None):
+    facts = VideoFacts("h264", 1920, 1080, 30, None, indexed=splittable, splittable=splittable)
+    work = [
+        size_up(Piece(str(number), "-", stored=stored or {}), Estimate(facts, seconds * SECOND), RECIPE)
+        for number, seconds in enumerate(durations)
+    ]
+    return plan_tasks(work, slots)
+
+
+@given(st.lists(st.integers(1, 9000), min_size=1, max_size=12), st.integers(1, 70), st.integers(0, 1 << 200))
+def test_the_pieces_of_each_file_cover_all_time_once(durations, slots, done):
+    pieces = defaultdict(list)
+    for task in plan(durations, slots, stored=dict.fromkeys(RECIPE.outputs, done)):
+        for piece in task:
+            pieces[piece.file_id].append((piece.first, piece.stop))
+    assert len(pieces) == len(durations)
+    for bounds in pieces.values():
+        firsts, stops = zip(*sorted(bounds), strict=True)
+        assert (*firsts, None) == (0, *stops)
+
+
+def test_three_videos_fill_64_cores():
+    assert 64 <= len(plan([3600] * 3, 64)) <= 300
+
+
+def test_50000_clip_files_are_grouped():
+    assert 64 <= len(plan([10] * 50_000, 64)) <= 1500
+
+
+def test_a_video_that_must_be_read_from_its_start_is_not_split():
+    assert len(plan([3600], 64, splittable=False)) == 1
+
+
+@pytest.mark.parametrize("cpus", [1, 2, 3, 4, 5, 64, 1e18])
+def test_decoders_and_encoders_all_fit(cpus):
+    found = plan_resources(Capacity(cpus, 0, min(cpus, 64)))
+    assert found.max_encoders * found.encoder_threads >= found.decoders == min(cpus, 4096)
+    assert found.decoders * found.decoder_cpus + found.encoder_cpus <= cpus
+
+
+def test_gpus_take_the_encoder_off_the_cpus():
+    found = plan_resources(Capacity(32, 4, 8))
+    assert (found.decoders, found.max_encoders, found.encoder_gpus, found.encoder_cpus) == (32, 4, 1, 0)
+
+
+def test_files_that_are_not_opened_are_judged_by_their_size(tmp_path, walk, monkeypatch):
+    monkeypatch.setattr(survey, "_OPENED", 1)
+    (tmp_path / "big.mp4").write_bytes(walk.read_bytes())
+    (tmp_path / "half.mp4").write_bytes(bytes(walk.stat().st_size // 2))
+    found, failures = survey.estimate(find_files([str(tmp_path)], store="-").files, stall_seconds=30)
+    assert ([round(estimate.duration / SECOND, 1) for estimate in found.values()], failures) == (
+        [31, 15.5],
+        {},
+    )

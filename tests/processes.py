@@ -1,0 +1,123 @@
+"""Starting, watching and ending the processes of a test. Only these are ever signalled."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+
+
+def wait_for(condition, seconds=120, every=0.1):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(every)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def family(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def title(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
+def alive(processes):
+    return [process for process in processes if process.is_running() and title(process)]
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "clipgist", *map(str, arguments)]
+    return psutil.Popen(
+        command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    )
+
+
+def clipgist(*arguments, **options):
+    """Runs the command, and gives its exit status, output and messages."""
+    with start(*arguments, **options) as process:
+        try:
+            output, messages = process.communicate(timeout=300)
+        finally:
+            kill(family(process))
+    return process.returncode, output, messages
+
+
+class Cluster:
+    """Real Ray nodes on loopback, each under its own `ray start --block`."""
+
+    def __init__(self, *head_options, cwd=ROOT, dashboard=False, env=None):
+        self.address, self.dashboard = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
+        self.env = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex(32)} | (env or {})
+        self.folder = tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True)
+        self.nodes, self._started, self._cwd = [], [], cwd
+        self._head_options = [
+            "--head",
+            f"--port={self.address.split(':')[1]}",
+            f"--temp-dir={self.folder.name}",
+            f"--include-dashboard={dashboard}",
+            f"--dashboard-port={self.dashboard.split(':')[2]}",
+            f"--ray-client-server-port={free_port()}",
+            # A dead node is noticed in seconds, not in half a minute.
+            "--system-config="
+            + json.dumps({"health_check_period_ms": 500, "health_check_failure_threshold": 4}),
+            *head_options,
+        ]
+
+    def __enter__(self):
+        try:
+            self.head = self._start(*self._head_options)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        kill([member for node in self._started for member in family(node)])
+        for node in self._started:
+            node.wait()
+        self.folder.cleanup()
+
+    def add_node(self, *options, wrapper=()):
+        self.nodes.append(self._start(f"--address={self.address}", *options, wrapper=wrapper))
+        return self.nodes[-1]
+
+    def processes(self, name):
+        return [member for node in self._started for member in family(node) if name in title(member)]
+
+    def _start(self, *options, wrapper=()):
+        log = Path(self.folder.name, f"start-{len(self._started)}.log")
+        ports = ["--dashboard-agent-listen-port", free_port(), "--min-worker-port=0", "--max-worker-port=0"]
+        command = [*wrapper, "ray", "start", "--block", "--object-store-memory=400000000", *ports, *options]
+        with log.open("w") as file:
+            env = self.env | {"PYTHONUNBUFFERED": "1"}
+            node = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=env, cwd=self._cwd)
+        self._started.append(node)
+        wait_for(lambda: "--block" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node

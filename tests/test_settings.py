@@ -1,0 +1,41 @@
+import pytest
+
+from clipgist import UsageError
+from clipgist.settings import ExtractSettings
+
+
+@pytest.mark.parametrize("windows", ["full, 10,1,010", [10, "FULL", 1], ("1", "10", "full")])
+def test_windows_have_one_spelling(windows):
+    assert ExtractSettings.load(sources="a", out="b", windows=windows).windows == ("1", "10", "full")
+
+
+def test_given_values_override_the_config_file(tmp_path):
+    (tmp_path / "c.toml").write_text('sources = "a"\nout = "b"\nclip-seconds = 4\nsave_images = true')
+    found = ExtractSettings.load(tmp_path / "c.toml", out="c", clip_seconds=None, save_images=False)
+    assert (found.sources, found.out, found.clip_seconds, found.save_images) == (("a",), "c", 4, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"out": None}, "--out is needed"),
+        ({"windows": "0"}, "--windows: '0' is not a window"),
+        ({"features": "smell"}, "--features: .*'gist', not 'smell'"),
+        ({"clip_seconds": "nan"}, "--clip-seconds: .*finite"),
+        ({"stride_seconds": 0}, "--stride-seconds: .*0.1, not 0"),
+        ({"clip_seconds": 3000}, "at most 100 times"),
+        ({"window": 3}, "'window' is not a setting"),
+    ],
+)
+def test_bad_settings_show_the_value_and_what_is_allowed(given, message):
+    with pytest.raises(UsageError, match=message):
+        ExtractSettings.load(**{"sources": "a", "out": "b"} | given)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("out: b", "is not valid TOML"), ("windows = [-1]", "not a window")]
+)
+def test_a_bad_config_file_is_named(tmp_path, text, message):
+    (tmp_path / "c.toml").write_text(text)
+    with pytest.raises(UsageError, match=rf"c\.toml.*{message}"):
+        ExtractSettings.load(tmp_path / "c.toml", sources="a", out="b")
