@@ -50,8 +50,8 @@ def inline(monkeypatch, child):
 
     Gives the list of clips that were decoded.
     """
-    from clipgist.features.guarded import guarded_decode
     from clipgist.features.encoding import encode_clips
+    from clipgist.features.guarded import guarded_decode
     from clipgist.features.work import Clip
     from clipgist.pipeline import cluster, rounds
     from clipgist.pipeline.resources import Capacity

@@ -69,7 +69,7 @@ def clipgist(*arguments, **options):
 
 
 class Cluster:
-    """Real Ray nodes on loopback, each under its own `ray start --block`."""
+    """A real Ray head on loopback, to which worker nodes can be added."""
 
     def __init__(self, *head_options, cwd=ROOT, dashboard=False, env=None):
         self.address, self.dashboard = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
@@ -78,6 +78,10 @@ class Cluster:
         self.nodes, self._started, self._cwd = [], [], cwd
         self._head_options = [
             "--head",
+            "--object-store-memory=400000000",
+            f"--dashboard-agent-listen-port={free_port()}",
+            "--min-worker-port=0",
+            "--max-worker-port=0",
             f"--port={self.address.split(':')[1]}",
             f"--temp-dir={self.folder.name}",
             f"--include-dashboard={dashboard}",
@@ -91,7 +95,7 @@ class Cluster:
 
     def __enter__(self):
         try:
-            self.head = self._start(*self._head_options)
+            self._start(["ray", "start", "--block", *self._head_options], ready="--block")
         except BaseException:
             self.__exit__()
             raise
@@ -103,21 +107,19 @@ class Cluster:
             node.wait()
         self.folder.cleanup()
 
-    def add_node(self, *options, wrapper=()):
-        self.nodes.append(self._start(f"--address={self.address}", *options, wrapper=wrapper))
-        return self.nodes[-1]
+    def add_node(self, wrapper=()):
+        command = [*wrapper, sys.executable, "-P", ROOT / "tests/worker_node.py", self.address]
+        self.nodes.append(self._start(command, ready="Node started."))
 
     def processes(self, name):
         return [member for node in self._started for member in family(node) if name in title(member)]
 
-    def _start(self, *options, wrapper=()):
+    def _start(self, command, ready):
         log = Path(self.folder.name, f"start-{len(self._started)}.log")
-        ports = ["--dashboard-agent-listen-port", free_port(), "--min-worker-port=0", "--max-worker-port=0"]
-        command = [*wrapper, "ray", "start", "--block", "--object-store-memory=400000000", *ports, *options]
         with log.open("w") as file:
             env = self.env | {"PYTHONUNBUFFERED": "1"}
             node = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=env, cwd=self._cwd)
         self._started.append(node)
-        wait_for(lambda: "--block" in log.read_text() or node.poll() is not None)
+        wait_for(lambda: ready in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
         return node

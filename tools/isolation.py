@@ -23,6 +23,7 @@ _ENVIRONMENT = {
     "DO_NOT_TRACK": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
 }
 
 
@@ -39,7 +40,8 @@ def isolated() -> Iterator[None]:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
         with patch.dict(os.environ, _ENVIRONMENT | own):
-            os.environ.pop("RAY_ADDRESS", None)
+            for name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
+                os.environ.pop(name, None)
             yield
 
 

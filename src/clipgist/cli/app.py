@@ -1,5 +1,7 @@
 """The `clipgist` command."""
 
+from collections.abc import Callable
+
 import typer
 
 from clipgist.cli.demo import demo
@@ -16,5 +18,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for command in (demo, extract, status):
+_COMMANDS: list[Callable[..., None]] = [demo, extract, status]
+for command in _COMMANDS:
     app.command()(reporting_errors(command))

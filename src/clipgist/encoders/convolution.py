@@ -35,12 +35,10 @@ class Convolution:
         if self._packed is None:
             self._packed = kernels._reorder_convolution_weight(self._weight, *self._geometry, list(x.shape))
         operands = (x, self._packed, self._bias, *self._geometry)
-        y: torch.Tensor
         if residual is None:
-            y = kernels._convolution_pointwise(*operands, activation, [], None)
-        else:
-            y = kernels._convolution_pointwise_.binary(residual, *operands, "add", None, activation, [], None)
-        return y
+            return torch.as_tensor(kernels._convolution_pointwise(*operands, activation, [], None))
+        kernels._convolution_pointwise_.binary(residual, *operands, "add", None, activation, [], None)
+        return residual
 
 
 def fold_batch_norm(

@@ -35,10 +35,16 @@ class _Bottleneck(NamedTuple):
 class GistEncoder:
     """Call it on N x 224 x 224 x 3 RGB images from 0 to 1 to get N x 2,048 features. Threads may share it."""
 
-    def __init__(self, device: torch.device | None = None, dtype: torch.dtype | None = None) -> None:
+    def __init__(
+        self,
+        device: torch.device | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        weights: Mapping[str, torch.Tensor] | None = None,
+    ) -> None:
         self.device = device or best_device()
         self.dtype = dtype or fastest_dtype(self.device)
-        weights = load_file(GIST_WEIGHTS.fetch())
+        weights = weights or load_file(GIST_WEIGHTS.fetch())
         self._mean = torch.tensor(_IMAGENET_MEAN, device=self.device)
         self._std = torch.tensor(_IMAGENET_STD, device=self.device)
         self._stem = self._fold(weights, "conv1", "bn1", stride=2)

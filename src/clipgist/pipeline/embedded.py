@@ -6,13 +6,13 @@ import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from unittest.mock import patch
+from typing import Any
+from unittest.mock import DEFAULT, patch
 
 import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
 
 from clipgist.features.child import KEEP_FREED_MEMORY
 
@@ -25,7 +25,9 @@ _ENVIRONMENT = {
 }
 # The API server asks the clouds' metadata addresses where it is and posts a usage report, even with the
 # dashboard and statistics off. Ray has no switch for it. The other two only cost start-up time.
-_UNWANTED_DAEMONS = ("start_api_server", "start_monitor", "start_log_monitor")
+_UNWANTED_DAEMONS: dict[str, Any] = dict.fromkeys(
+    ("start_api_server", "start_monitor", "start_log_monitor"), DEFAULT
+)
 
 
 @contextmanager
@@ -36,9 +38,10 @@ def embedded_ray() -> Iterator[None]:
         folder = tempfile.TemporaryDirectory(prefix="clipgist-", dir=parent, ignore_cleanup_errors=True)
         stack.enter_context(folder)
         # Given a token, Ray writes none into the home folder. It keeps the first one that it sees.
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        tokens = ray._raylet.AuthenticationTokenLoader.instance()
+        stack.callback(tokens.reset_cache)
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)))
-        AuthenticationTokenLoader.instance().reset_cache()
+        tokens.reset_cache()
         # Ray read these from the environment when it was imported.
         stack.enter_context(
             patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
@@ -47,7 +50,7 @@ def embedded_ray() -> Iterator[None]:
         daemons: list[psutil.Process] = []
         stack.callback(_shut_down, daemons)
         try:
-            with patch.multiple(Node, **dict.fromkeys(_UNWANTED_DAEMONS, lambda *_, **__: None)):
+            with patch.multiple(Node, **_UNWANTED_DAEMONS):
                 ray.init(
                     address="local",
                     include_dashboard=False,

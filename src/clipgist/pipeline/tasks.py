@@ -54,7 +54,8 @@ def plan_tasks(files: Sequence[FileWork], slots: int) -> list[list[Piece]]:
     while waiting:
         if len(tasks) % slots == 0:
             target = min(max(remaining * _WAVE_SHARE / slots, _SMALLEST_TASK), _LARGEST_TASK)
-        task, room = [], target
+        task: list[Piece] = []
+        room = target
         while waiting and room > 0 and len(task) < _FILES_A_TASK:
             file = waiting.pop()
             fitting = max(round(room / file.clip_cost), file.fewest_clips)

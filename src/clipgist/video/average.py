@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clipgist.video.colour import Image, converts_linearly, to_rgb
 from clipgist.video.planes import Layout, Orientation, Planes
-from clipgist.video.shrink import shrink
+from clipgist.video.shrink import rows_seen, shrink
 from clipgist.video.spans import SECOND
 
 # Matroska rounds times to a millisecond, so the frames of a constant rate differ by that much.
@@ -67,7 +67,8 @@ class Average:
             self._settle(self._run)
         if run := self._run:
             for total, plane in zip(run.sums, planes.arrays, strict=True):
-                np.add(total, plane, out=total)
+                rows = slice(None) if self._wants_full_size else rows_seen(run.layout.height, len(plane))
+                np.add(part := total[rows], plane[rows], out=part)
             run.count += 1
             run.weight += weight
         else:
@@ -82,13 +83,18 @@ class Average:
         self._run, layout, turn = None, run.layout, self._display.orientation.apply
         sums = [total[:, :width] for total, width in zip(run.sums, layout.widths, strict=True)]
         small = turn(
-            to_rgb([shrink(total, layout.width, layout.height) / run.count for total in sums], layout)
+            to_rgb(
+                [shrink(total, layout.width, layout.height) / np.float32(run.count) for total in sums], layout
+            )
         )
         self.small = blend([(self.small, self.weight), (small, run.weight)])
         if self._wants_full_size:
             size = (max(round(layout.width * self._display.pixel_aspect), 1), layout.height)
             full_size = turn(
-                to_rgb([_resize(total.astype(np.float32) / run.count, size) for total in sums], layout)
+                to_rgb(
+                    [_resize(total.astype(np.float32) / np.float32(run.count), size) for total in sums],
+                    layout,
+                )
             )
             self.full_size = blend([(self.full_size, self.weight), (full_size, run.weight)])
         self.weight += run.weight

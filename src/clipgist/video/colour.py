@@ -74,7 +74,7 @@ def _matrix(layout: Layout) -> NDArray[np.float64]:
         gains /= (extent, chroma_extent, chroma_extent)
         neutral = 1 << (layout.bits - 1)
         matrix = np.column_stack([gains, -gains @ (black, neutral, neutral)])
-    return matrix
+    return np.asarray(matrix)
 
 
 def _to_standard_range(rgb: Image, layout: Layout) -> Image:

@@ -89,7 +89,7 @@ class PlaneReader:
             self._signature, self._layout = signature, _layout(frame)
         dtype = np.uint8 if self._layout.bits == 8 else np.uint16
         pairs = zip(planes, self._layout.shapes, strict=True)
-        return Planes(self._layout, [np.ndarray(shape, dtype, plane) for plane, shape in pairs])
+        return Planes(self._layout, [np.ndarray(shape, dtype, memoryview(plane)) for plane, shape in pairs])
 
 
 @cache

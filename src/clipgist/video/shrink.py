@@ -24,6 +24,13 @@ def shrink(plane: Plane, width: int, height: int) -> NDArray[np.float32]:
 
 
 @lru_cache(maxsize=32)
+def rows_seen(height: int, plane_height: int) -> slice:
+    """The rows of a plane that `shrink` reads."""
+    bands = _bands(height, plane_height)
+    return slice(bands[0][0].start, bands[-1][0].stop)
+
+
+@lru_cache(maxsize=32)
 def _bands(size: int, samples: int) -> list[tuple[slice, NDArray[np.float32]]]:
     """A triangle filter along one axis, as small dense blocks, since most of the whole matrix is zero."""
     scale, margin = size / RESIZED, (RESIZED - CROPPED) // 2

@@ -41,7 +41,8 @@ class Timeline:
 
 def scan(demuxer: Demuxer, span: Span) -> Timeline:
     """Demux a span and a little on each side, noting where the container itself is broken."""
-    timeline, times, breaks = Timeline(), [], []
+    timeline, breaks = Timeline(), []
+    times: list[int] = []
     latest, beyond, since_corrupt = 0, 0, _REORDER_DEPTH
     with logged_errors() as complaints:
         packets = demuxer.packets(span.start)

@@ -1,6 +1,6 @@
 """Generated footage: a walk down a drawn street, for the demo and the tests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
 
@@ -79,7 +79,7 @@ class _Camera:
     def _wall(self, x: float, low: float, high: float, near: float, far: float, colour: Colour) -> None:
         self._fill([(x, low, near), (x, high, near), (x, high, far), (x, low, far)], colour)
 
-    def _fill(self, corners: list[Point], colour: Colour) -> None:
+    def _fill(self, corners: Sequence[Point], colour: Colour) -> None:
         points = np.array(corners) - self._position
         if points[:, 2].max() > 2:
             pixels = self._centre + self._focus * points[:, :2] / np.maximum(points[:, 2:], 2)

@@ -1,0 +1,155 @@
+"""Sources and stores on a real S3 server: SeaweedFS, on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from pyarrow import fs
+
+from benchmarks.footage import looped
+from clipgist import ClipgistError, extract, storage
+from clipgist.inputs.sources import find_files
+from clipgist.store import lock
+from tests.media import read, street, write
+from tests.processes import clipgist, family, free_port, kill, wait_for
+from tests.stores import assert_same
+
+WEED = shutil.which("weed")
+pytestmark = pytest.mark.skipif(
+    not WEED and not os.environ.get("CI"),
+    reason="needs SeaweedFS: `make test` installs it if micromamba is there",
+)
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory, child):
+    folder = tmp_path_factory.mktemp("weed")
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": "key", "secretKey": "secret"}],
+        "actions": ["Admin"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {
+        f"{part}.port{kind}": free_port()
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    }
+    command = [
+        *(WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+        *("-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.peers=none"),
+        *("-master.volumeSizeLimitMB=100", "-volume.max=50", "-volume.minFreeSpace=0"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    with pytest.MonkeyPatch.context() as patch, psutil.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            for name, value in {
+                "AWS_ENDPOINT_URL": endpoint,
+                "AWS_REGION": "us-east-1",
+                "AWS_ACCESS_KEY_ID": "key",
+                "AWS_SECRET_ACCESS_KEY": "secret",
+            }.items():
+                patch.setenv(name, value)
+            child.close()  # The next one inherits these.
+
+            def listening():
+                with suppress(OSError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
+                    return True
+
+            wait_for(listening)
+            system = fs.S3FileSystem(
+                endpoint_override=endpoint,
+                region="us-east-1",
+                access_key="key",
+                secret_key="secret",
+                allow_bucket_creation=True,
+            )
+            system.create_dir("bucket")
+            yield system
+        finally:
+            kill(family(server))
+
+
+def upload(path, key):
+    storage.put(f"s3://bucket/{key}", path.read_bytes(), staging="")
+
+
+def test_from_a_bucket_to_a_bucket(s3, walk, inline, tmp_path):
+    (tmp_path / "videos").mkdir()
+    upload(shutil.copy(walk, tmp_path / "videos/a b#?%20.mp4"), "in/a b#?%20.mp4")
+    upload(write(tmp_path / "videos/b.mkv", street()), "in/b.mkv")
+    arguments = ["extract", "s3://bucket/in/", "--out", "s3://bucket/store", "--save-images"]
+    status, _, messages = clipgist(*arguments)
+    assert status == 0, messages
+    assert "nothing new to compute" in clipgist(*arguments)[1]
+    upload(write(tmp_path / "videos/b.mkv", street(seed=2)), "in/b.mkv")
+    assert extract("s3://bucket/in", "s3://bucket/store", save_images=True).new_clips == 1
+    assert "Images   6" in clipgist("status", "s3://bucket/store")[1]
+    for entry in storage.walk("s3://bucket/store"):
+        storage.put(
+            entry.location.replace("s3://bucket", str(tmp_path)),
+            storage.read(entry.location),
+            staging=str(tmp_path),
+        )
+    extract(tmp_path / "videos", tmp_path / "local")
+    assert_same(tmp_path / "store", tmp_path / "local")
+
+
+def test_globs_and_manifests(s3):
+    for key in ("g/a.mp4", "g/a.json", "g/x/b.mp4", "g/.c.mp4"):
+        storage.put(f"s3://bucket/{key}", b"1", staging="")
+    storage.put("s3://bucket/g/list.csv", b"path\nx/b.mp4\n", staging="")
+    for source, names in (("*.mp4", "a"), ("**/*.mp4", "a x/b"), ("*", "a x/b"), ("list.csv", "x/b")):
+        found = find_files([f"s3://bucket/g/{source}"], store="-").files
+        assert list(found) == [f"s3://bucket/g/{name}.mp4" for name in names.split()]
+
+
+def test_a_piece_reads_only_its_own_range(s3, tmp_path, monkeypatch):
+    path = looped(write(tmp_path / "seed.mp4", street(10)), tmp_path / "long.mp4", 1500)
+    upload(path, "long.mp4")
+    monkeypatch.setattr(storage, "_RANGE_BYTES", 1 << 18)
+    fetched, buffered = [], storage.io.BufferedReader
+
+    class Counting(buffered):
+        def read(self, size):
+            before = self.raw.tell()
+            data = super().read(size)
+            fetched.append(abs(self.raw.tell() - before))
+            return data
+
+    monkeypatch.setattr(storage.io, "BufferedReader", Counting)
+    clips, _ = read("s3://bucket/long.mp4", {"first": 150, "stop": 152})
+    assert [clip.span.start for clip in clips] == [750e6, 755e6]
+    assert 0 < sum(fetched) < path.stat().st_size / 4
+
+
+def test_a_live_writer_is_respected_and_a_dead_one_replaced(s3, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
+    store = "s3://bucket/locked"
+    with lock.hold(store, print), pytest.raises(ClipgistError, match="another run"), lock.hold(store, print):
+        pass
+    storage.put(f"{store}/_lock/dead", b"gone 1 2", staging="")
+    with lock.hold(store, print) as check:
+        check()
+        [own] = storage.walk(store)
+        storage.delete(own.location)
+        time.sleep(0.5)
+        with pytest.raises(ClipgistError, match="took over"):
+            check()
+
+
+def test_wrong_credentials_are_an_error_in_words(s3, tmp_path):
+    env = os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    status, _, messages = clipgist("extract", "s3://bucket/in", "--out", tmp_path, env=env)
+    assert (status, messages.startswith("Error: s3://bucket/in: "), "Traceback" in messages) == (
+        2,
+        True,
+        False,
+    )

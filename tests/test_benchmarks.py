@@ -1,0 +1,15 @@
+import subprocess
+import sys
+
+from tests.processes import ROOT
+
+
+def test_the_gpu_check_runs_without_ray_or_weights():
+    script = (
+        "import runpy, sys; sys.modules.update(ray=None, av=None, pyarrow=None, huggingface_hub=None); "
+        "runpy.run_module('benchmarks.gpu', run_name='__main__')"
+    )
+    options = ["--device", "cpu", "--batch-size", "2", "--seconds", "0.1", "--random-weights"]
+    output = subprocess.check_output([sys.executable, "-c", script, *options], cwd=ROOT, text=True)
+    assert "least cosine" in output
+    assert "for torchvision" in output
