@@ -17,7 +17,7 @@ def main() -> None:
             video = footage.looped(minute, Path(folder, "walk.mp4"), 60 * minutes)
             used = measure(["clipgist", "extract", video, "--out", Path(folder, "store")])
         print(
-            f"| {minutes} min | {used.total_mb:,.0f} MB | {used.driver_mb:.0f} MB | {used.spilled_mb:.0f} MB |"
+            f"| {minutes} min | {used.total_mb:.0f} MB | {used.driver_mb:.0f} MB | {used.spilled_mb:.0f} MB |"
         )
 
 

@@ -70,9 +70,7 @@ def compare(folder: Path, tiny: Path, start_up: float, *, nine: bool, sample: in
     if not before[0][1] + after[1][1] == before[1][1] + after[0][1] == clips:
         raise SystemExit("the methods made different numbers of clips")
     seconds = whole - start_up
-    print(
-        f"\n| {folder.name}, {clips} clips | Minutes run | Time for {len(files)} minutes | Ratio to clipgist |"
-    )
+    print(f"\n| {folder.name}, {clips} clips | Minutes run | Time for {len(files)} minutes | Ratio |")
     print("|---|---|---|---|")
     row("clipgist", len(files), seconds, seconds)
     row("decode floor", len(files), before[1][0] + after[0][0], seconds)

@@ -6,15 +6,20 @@ A location is never parsed as a URL, so `?`, `#` and `%` in a name are ordinary 
 import io
 import os
 import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar
 
 from clipgist.errors import UsageError
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
 
+T = TypeVar("T")
+
 _RANGE_BYTES = 4 << 20
+_REQUESTS_AT_ONCE = 32
 
 
 class Entry(NamedTuple):
@@ -70,6 +75,14 @@ def _remote_entry(scheme: str, info: "FileInfo") -> Entry:
     return Entry(scheme + info.path, info.size, info.mtime_ns)
 
 
+def for_each(function: Callable[[str], T], locations: Sequence[str]) -> list[T]:
+    """Map over locations, many at once where each costs a request."""
+    if not any(map(is_remote, locations)):
+        return list(map(function, locations))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, locations))
+
+
 def stat(location: str) -> Entry | None:
     """The file at a location, or None where there is a folder or nothing."""
     if is_remote(location):
@@ -98,7 +111,7 @@ def walk(folder: str) -> list[Entry]:
             continue
         seen.add(current)
         for item in os.scandir(current):
-            if item.name.startswith("."):
+            if item.name.startswith(".") or item.name == "lost+found":
                 continue
             if item.is_dir():
                 folders.append(item.path)
@@ -108,12 +121,12 @@ def walk(folder: str) -> list[Entry]:
     return sorted(entries)
 
 
-def open_file(location: str) -> BinaryIO:
+def open_file(location: str, *, range_bytes: int | None = None) -> BinaryIO:
     """A seekable reader. Objects are fetched in ranges as they are read."""
     if not is_remote(location):
         return open(location, "rb")
     system, path = resolve(location)
-    return io.BufferedReader(system.open_input_file(path), _RANGE_BYTES)
+    return io.BufferedReader(system.open_input_file(path), range_bytes or _RANGE_BYTES)
 
 
 def read(location: str) -> bytes:
@@ -124,9 +137,9 @@ def read(location: str) -> bytes:
 def put(location: str, data: bytes | memoryview, *, staging: str) -> None:
     """Write a whole file or nothing. A local file is written in `staging`, then renamed into place."""
     if is_remote(location):
-        system, path = resolve(location)
-        with system.open_output_stream(path, compression=None) as stream:
-            stream.write(data)
+        # Arrow publishes whatever a stream holds when it is dropped, so Ctrl-C must not reach the upload.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(_upload, location, data).result()
         return
     draft = os.path.join(staging, uuid.uuid4().hex)
     os.makedirs(staging, exist_ok=True)
@@ -140,6 +153,12 @@ def put(location: str, data: bytes | memoryview, *, staging: str) -> None:
     except BaseException:
         delete(draft)
         raise
+
+
+def _upload(location: str, data: bytes | memoryview) -> None:
+    system, path = resolve(location)
+    with system.open_output_stream(path, compression=None) as stream:
+        stream.write(data)
 
 
 def delete(location: str) -> None:

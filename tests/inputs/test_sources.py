@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from clipgist import UsageError
 from clipgist.inputs.blacklist import read_blacklist
-from clipgist.inputs.identity import identify
+from clipgist.inputs.identity import InputFile, apply_blacklist, identify
 from clipgist.inputs.manifest import Placement
 from clipgist.inputs.sources import Found, find_files
 from clipgist.video.spans import FOREVER
@@ -33,6 +33,17 @@ def test_a_folder_gives_its_videos_and_nothing_else(find):
     others = ["a.info.json", "a.webp", "a.en.vtt", "cover.jpg", "._a.mp4", ".hidden/e.mp4", "f.mp4.part"]
     others += ["f.temp.mp4", "f.mp4.ytdl", "Thumbs.db", "list.csv", "store/images/a/0.gif"]
     assert sorted(find(".", files=videos + others)) == sorted(find("*")) == sorted(videos)
+
+
+def test_a_pattern_that_the_shell_expanded_gives_the_same(find):
+    names = ["a.mp4", "a.f137.mp4", "a.info.json", "a.webp", "b.mp4.part", "c.f137.mp4"]
+    assert list(find(*names, files=names)) == list(find(".")) == ["a.mp4", "c.f137.mp4"]
+
+
+def test_a_blacklist_name_means_one_video():
+    files = [InputFile(name, name, f"/{n}/walk.mp4", "1") for n, name in enumerate(["walk", "walk.mp4"])]
+    marked, _ = apply_blacklist(files, {"walk": [(0, 1)]})
+    assert [file.blacklist for file in marked] == [((0, 1),), ()]
 
 
 def test_images_count_where_there_are_no_videos_or_when_named(find):

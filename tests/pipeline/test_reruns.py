@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import takewhile
 
 import pytest
 
@@ -147,9 +148,10 @@ def test_the_store_follows_the_blacklist_and_remembers_it(run, videos, store, ca
     assert run(blacklist=videos / "bad.csv")[1] == ["a1", "b0"]
 
 
-def test_trimming(run, store):
+def test_trimming(run, capsys):
     summary, done = run(trim_seconds=2)
     assert (summary.ok, done) == (True, ["a1"])
+    assert "1 videos have no clip left" in capsys.readouterr().err
     assert run(trim_seconds=2)[1] == []
 
 
@@ -212,10 +214,50 @@ def test_awkward_names(run, videos, store):
     assert run(save_images=True)[1] == []
 
 
-def test_a_cluster_that_loses_everything_ends_the_run(run, monkeypatch):
-    monkeypatch.setattr(rounds, "run_tasks", lambda *_, **__: (item for item in ()))
-    with pytest.raises(ClipgistError, match="3 times running, with 2 files left"):
+def test_a_file_that_kills_its_worker_fails_alone(run, monkeypatch):
+    run_tasks = rounds.run_tasks
+
+    def dying_at_a(tasks, *args, **options):
+        reached = [list(takewhile(lambda piece: piece.file_id != "a", task)) for task in tasks]
+        return run_tasks(reached, *args, **options)
+
+    monkeypatch.setattr(rounds, "run_tasks", dying_at_a)
+    summary, done = run()
+    assert (done, [problem.reason[:23] for problem in summary.problems]) == (
+        ["b0"],
+        ["its worker died 3 times"],
+    )
+
+
+def test_a_cluster_that_keeps_stopping_ends_the_run(run, monkeypatch):
+    def stop(*_, **__):
+        raise rounds.InterruptedRoundError("no actor starts")
+
+    monkeypatch.setattr(rounds, "run_tasks", stop)
+    with pytest.raises(ClipgistError, match="3 times running: no actor starts"):
         run()
+
+
+def test_a_copy_takes_the_place_of_a_file_that_is_gone(run, videos, store, tmp_path):
+    run()
+    shutil.copytree(videos, tmp_path / "copy", copy_function=shutil.copy)
+    shutil.rmtree(videos)
+    run(tmp_path / "copy")
+    assert (rows(store, "videos", "video_id"), len(vectors(store))) == ([("a",), ("b",)], 4)
+
+
+def test_a_mended_manifest_replaces_its_wrong_path(run, videos, store):
+    for path in ("typo.mp4", "a.mp4", "b.mp4"):
+        (videos / "cut.csv").write_text(f"path,video_id,start_s\n{path},tokyo,0\n")
+        assert run(videos / "cut.csv")[0].ok == (path != "typo.mp4")
+    assert rows(store, "videos", "source", "status") == [(str(videos / "b.mp4"), "ok")]
+    assert len(vectors(store)) == 1
+
+
+def test_a_file_with_nothing_decodable_is_failed(run, videos):
+    data = (videos / "a.mp4").read_bytes()
+    (videos / "a.mp4").write_bytes(data[: data.index(b"mdat") + 4].ljust(len(data), b"\0"))
+    assert [problem.status for problem in run()[0].problems] == ["failed"]
 
 
 def test_the_python_reader(run, store):

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
 
@@ -100,6 +102,21 @@ def test_from_a_bucket_to_a_bucket(s3, walk, inline, tmp_path):
         )
     extract(tmp_path / "videos", tmp_path / "local")
     assert_same(tmp_path / "store", tmp_path / "local")
+
+
+def test_ctrl_c_during_an_upload_publishes_the_whole_object(s3, monkeypatch):
+    class Interrupted:
+        def open_output_stream(self, *args, **options):
+            stream = s3.open_output_stream(*args, **options)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.1)
+            return stream
+
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "_file_system", lambda *_: Interrupted())
+        with pytest.raises(KeyboardInterrupt):
+            storage.put("s3://bucket/whole", b"all of it", staging="")
+    assert wait_for(lambda: storage.stat("s3://bucket/whole")).size == 9
 
 
 def test_globs_and_manifests(s3):

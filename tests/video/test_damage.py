@@ -8,7 +8,7 @@ import pytest
 
 from clipgist.errors import VideoError
 from clipgist.video.reader import Video
-from tests.media import add_silence, read, street, views, write
+from tests.media import add_silence, read, remux, street, views, write
 
 SETTINGS = {"clip_seconds": 2, "stride_seconds": 1}
 KINDS = {
@@ -64,6 +64,33 @@ def test_damage_in_the_middle_costs_only_the_clips_that_touch_it(whole):
     assert_intact(views(clips), expected)
     if path.name != "fragmented.mp4":  # Its fragments chain, so none is found past a broken one.
         assert {8, 9, 10} <= starts
+
+
+def test_a_cut_or_a_zeroed_tail_is_noticed_wherever_it_falls(whole):
+    path, expected = whole
+    data = path.read_bytes()
+    cuts = [len(data) * percent // 100 // 4096 * 4096 for percent in (30, 45, 52, 71)]
+    if b"moof" in data:
+        cuts += [data.rindex(b"moof") + offset for offset in (-2, 10, 70, 110)]
+    for cut in cuts:
+        for tail in (b"", bytes(len(data) - cut)):
+            path.write_bytes(data[:cut] + tail)
+            clips, end = read(path, **SETTINGS)
+            assert (bool(end.damage), bool(clips)) == (True, True), (cut, len(tail))
+            assert_intact(views(clips), expected)
+            split = [read(path, piece, **SETTINGS) for piece in ({"stop": 9}, {"first": 9})]
+            assert [clip.number for part, _ in split for clip in part] == [clip.number for clip in clips]
+
+
+def test_one_wrong_timestamp_invents_no_clips(tmp_path):
+    def stray(packet):
+        if packet.pts * packet.time_base == 5.5:
+            packet.pts += round(700 / packet.time_base)
+
+    source = write(tmp_path / "a.mp4", street(12, size=(160, 96)))
+    clips, end = read(remux(source, tmp_path / "a.ts", change=stray), **SETTINGS)
+    assert (end.duration, end.lost_clips) == (12e6, (4, 5))
+    assert_intact(views(clips), views(read(source, **SETTINGS)[0]))
 
 
 def test_a_piece_past_the_end_of_a_truncated_file_is_empty(whole):

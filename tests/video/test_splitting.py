@@ -1,10 +1,14 @@
 """Splitting a video by time changes no clip."""
 
+from itertools import count, pairwise
+
 import numpy as np
 import pytest
 
+from clipgist.features.decoding import decode_piece
+from clipgist.features.work import Piece
 from clipgist.video.spans import SECOND, Span
-from tests.media import read, street, views, write
+from tests.media import read, recipe, street, views, write
 
 SETTINGS = {"clip_seconds": 2, "stride_seconds": 0.7, "windows": "3,full"}
 OPEN_GOP = {"x264-params": "open-gop=1:bframes=3:b-adapt=0"}
@@ -33,7 +37,7 @@ def test_pieces_give_the_clips_of_the_whole(tmp_path, name):
     path = write(tmp_path / name, street(12, size=(160, 96)), **KINDS[name])
     whole, end = read(path, **SETTINGS)
     cuts = [0, 1, 3, 4, 10, 13, 40, None]
-    pieces = [read(path, {"first": a, "stop": b}, **SETTINGS) for a, b in zip(cuts, cuts[1:], strict=False)]
+    pieces = [read(path, {"first": a, "stop": b}, **SETTINGS) for a, b in pairwise(cuts)]
     split = [clip for clips, _ in pieces for clip in clips]
     assert len(whole) >= 15
     assert [(c.span, c.frame_count, c.flags) for c in split] == [
@@ -57,6 +61,14 @@ def test_a_blacklist_leaves_the_other_clips_as_they_were(walk):
     kept = views(read(walk, {"blacklist": (Span(8 * SECOND, 20 * SECOND),)}, **settings)[0])
     assert [start for start, _ in kept] == [0, 2, 4, 20, 22, 24, 26]
     assert all(np.array_equal(image, whole[key]) for key, image in kept.items())
+
+
+def test_gaps_between_clips_do_not_read_a_file_without_an_index_again(tmp_path):
+    path, reads = write(tmp_path / "a.ts", street(3, size=(64, 48)) * 40), count()
+    *clips, _ = decode_piece(Piece("a", str(path)), recipe(clip_seconds=1, stride_seconds=6), reads.__next__)
+    assert len(clips) == 20
+    assert all(np.allclose(clip.gists[0].image, clips[0].gists[0].image, atol=0.06) for clip in clips)
+    assert next(reads) < 2.2 * 1200
 
 
 def test_each_frame_is_decoded_once_for_all_windows(walk, monkeypatch):

@@ -30,7 +30,7 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
             command(*args, **kwargs)
-        except ClipgistError as error:
+        except (ClipgistError, OSError) as error:
             say(f"Error: {error}", err=True)
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from error
         except KeyboardInterrupt:

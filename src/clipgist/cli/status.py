@@ -27,9 +27,10 @@ def status(
     cutting = "{clip_seconds:g} s long, every {stride_seconds:g} s".format(**found.settings)
     if trim := found.settings["trim_seconds"]:
         cutting += f", {trim:g} s trimmed from each end"
+    footage = timedelta(seconds=round(found.footage_seconds))
     facts = {
         "Store": f"{found.location} ({found.bytes / 1e6:,.1f} MB)",
-        "Files": f"{counts(found.files) or 'none'}; {timedelta(seconds=round(found.footage_seconds))} of footage",
+        "Files": f"{counts(found.files) or 'none'}; {footage} of footage",
         "Clips": f"{found.clips:,} ({cutting})",
         "Flagged": counts(found.flagged) or "none",
         "Gist": ", ".join(f"{rows:,} at W={window}" for window, rows in found.windows.items()) or "none",

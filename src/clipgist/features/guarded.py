@@ -14,7 +14,7 @@ TRIES = 2
 def guarded_decode(
     child: Child, piece: Piece, recipe: Recipe, *, stall_seconds: float
 ) -> Iterator[Clip | PieceEnd]:
-    """`decode_piece` in a child process. No clip is given twice, and a failure becomes the PieceEnd's error."""
+    """`decode_piece` in a child process. No clip comes twice, and a failure becomes the end's error."""
     given: set[int] = set()
     for _ in range(TRIES):
         try:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from clipgist.video.spans import Span
 
 # Ray unpacks a job's --working-dir into a folder whose name changes whenever any file in it does.
 JOB_FOLDER = re.compile(r"^.*/runtime_resources/working_dir_files/[^/]+(/|$)")
+_SAMPLE_BYTES = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class InputFile:
     video_id: str
     source: str
     fingerprint: str | None
+    sample: str | None = None
+    """The size and a checksum of the middle, by which a moved file is known again."""
     start: int | None = None
     """When a ready-cut clip starts in its parent video."""
     blacklist: tuple[Span, ...] = ()
@@ -46,29 +50,26 @@ class InputFile:
 def identify(found: Sequence[Found], known: Iterable[InputFile]) -> list[InputFile]:
     """Match files with those that the store knows, and name the new ones. The order is that of `found`."""
     by_source = {file.source: file for file in known}
-    sources = [JOB_FOLDER.sub("", storage.printable(file.location)) for file in found]
-    listed = set(sources)
-    absent = {
-        (os.path.basename(s), file.fingerprint): file for s, file in by_source.items() if s not in listed
-    }
-    matches = {}
-    for file, source in zip(found, sources, strict=True):
-        if source in by_source:
-            matches[source] = by_source[source]
-        elif (moved := absent.pop((os.path.basename(source), file.fingerprint), None)) and _is_gone(
-            moved.source
-        ):
-            matches[source] = moved
+    listed = {JOB_FOLDER.sub("", storage.printable(file.location)): file for file in found}
+    matches = {source: by_source[source] for source in listed if source in by_source}
+    unseen = [
+        source
+        for source, file in listed.items()
+        if file.fingerprint and (source not in matches or matches[source].fingerprint != file.fingerprint)
+    ]
+    samples = dict(zip(unseen, storage.for_each(_sample, [listed[s].location for s in unseen]), strict=True))
+    absent = [file for source, file in by_source.items() if source not in listed]
+    matches |= _successors({s: listed[s] for s in unseen if s not in matches}, samples, absent)
     taken = {name for file in by_source.values() for name in (file.file_id, file.video_id)}
-    given = {source: file.placement for file, source in zip(found, sources, strict=True) if file.placement}
-    names = _name([source for source in sources if source not in matches], taken, given)
+    given = {source: file.placement for source, file in listed.items() if file.placement}
+    names = _name([source for source in listed if source not in matches], taken, given)
     files = []
-    for file, source in zip(found, sources, strict=True):
+    for source, file in listed.items():
         old = matches.get(source) or InputFile(names[source], names[source], source, None)
         video_id, start = file.placement or (old.video_id, old.start)
         # A file that is away for now keeps its fingerprint, and so its rows.
-        fingerprint = file.fingerprint or old.fingerprint
-        files.append(replace(old, source=source, fingerprint=fingerprint, video_id=video_id, start=start))
+        fingerprint, sample = file.fingerprint or old.fingerprint, samples.get(source, old.sample)
+        files.append(InputFile(old.file_id, video_id, source, fingerprint, sample, start, old.blacklist))
     _refuse_rivals([*by_source.values(), *files])
     return files
 
@@ -76,18 +77,48 @@ def identify(found: Sequence[Found], known: Iterable[InputFile]) -> list[InputFi
 def apply_blacklist(
     files: Sequence[InputFile], blacklist: Mapping[str, list[Span]]
 ) -> tuple[list[InputFile], set[str]]:
-    """The files with their spans, and the names in the blacklist that match none. A file's name matches too."""
-    marked, unused = [], set(blacklist)
+    """The files with their spans, and the names that match none. A file's name will do for its video_id."""
+    marked, unused, ids = [], set(blacklist), {file.video_id for file in files}
     for file in files:
-        names = {file.video_id}
-        if file.start is None:
-            name = os.path.basename(file.source)
-            names |= {name, os.path.splitext(name)[0]}
+        name = os.path.basename(file.source)
+        names = {file.video_id} | ({name, os.path.splitext(name)[0]} - ids if file.start is None else set())
         unused -= names
-        marked.append(
-            replace(file, blacklist=tuple(sorted(s for name in names for s in blacklist.get(name, ()))))
-        )
+        spans = sorted(span for name in names for span in blacklist.get(name, ()))
+        marked.append(replace(file, blacklist=tuple(spans)))
     return marked, unused
+
+
+def _sample(location: str) -> str | None:
+    try:
+        with storage.open_file(location, range_bytes=_SAMPLE_BYTES) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(size // 2)
+            return f"{size}-{zlib.crc32(file.read(_SAMPLE_BYTES)):08x}"
+    except OSError:
+        return None  # The pass reports why.
+
+
+def _successors(
+    new: Mapping[str, Found], samples: Mapping[str, str | None], absent: Sequence[InputFile]
+) -> dict[str, InputFile]:
+    """The known file that a new one stands for: the one in its place in a video, or itself, moved."""
+    by_place = {Placement(file.video_id, file.start): file for file in absent}
+    by_content = {(os.path.basename(file.source), file.sample): file for file in absent if file.sample}
+    matches = {
+        source: by_place.pop(file.placement)
+        for source, file in new.items()
+        if file.placement and file.placement in by_place
+    }
+    claimed = {file.file_id for file in matches.values()}
+    for source, file in new.items():
+        old = (
+            None
+            if file.placement
+            else by_content.pop((os.path.basename(source), samples[source] or ""), None)
+        )
+        if old and old.file_id not in claimed and _is_gone(old.source):
+            matches[source] = old
+    return matches
 
 
 def _is_gone(source: str) -> bool:
@@ -100,9 +131,9 @@ def _is_gone(source: str) -> bool:
 def _refuse_rivals(files: Iterable[InputFile]) -> None:
     owners: dict[tuple[str, int | None], InputFile] = {}
     for file in {file.file_id: file for file in files}.values():
-        if (owner := owners.setdefault((file.video_id, file.start), file)) is not file:
+        if file.fingerprint and (owner := owners.setdefault((file.video_id, file.start), file)) is not file:
             raise UsageError(
-                f"{owner.source} and {file.source} are both given as the same part of video {file.video_id!r}; "
+                f"{owner.source} and {file.source} are both the same part of video {file.video_id!r}; "
                 "give one another video_id or start_s, or use another store"
             )
 

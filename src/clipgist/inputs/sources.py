@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -56,8 +55,8 @@ VIDEO_SUFFIXES = frozenset(
 IMAGE_SUFFIXES = frozenset((".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"))
 # yt-dlp's unfinished downloads and merges.
 _UNFINISHED = re.compile(r"\.(part|ytdl|part-frag\d+|temp\.\w+)$", re.IGNORECASE)
+_UNMERGED = re.compile(r"\.f\d+\.\w+$")
 _WILDCARD = re.compile(r"[*?\[]")
-_STAT_THREADS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +87,8 @@ class Listing:
 def find_files(sources: Sequence[str], *, store: str) -> Listing:
     """Each file once, however often it is named. What lies inside `store` is never taken for input."""
     listing = Listing()
-    for source in sources:
+    # A shell turns `videos/*` into names, sidecars and all.
+    for source in _without_companions(sources) or sources:
         try:
             _add_source(listing, source, store)
         except OSError as error:
@@ -101,12 +101,9 @@ def _add_source(listing: Listing, source: str, store: str) -> None:
     entry = storage.stat(location)
     if entry and _suffix(location) in tables.SUFFIXES:
         rows = read_manifest(location)
-        with ThreadPoolExecutor(_STAT_THREADS) as pool:
-            stat_all = pool.map if any(storage.is_remote(path) for path, _ in rows) else map
-            for (path, placement), found in zip(
-                rows, stat_all(storage.stat, (path for path, _ in rows)), strict=True
-            ):
-                listing.add(path, found, placement)
+        listed = storage.for_each(storage.stat, [path for path, _ in rows])
+        for (path, placement), found in zip(rows, listed, strict=True):
+            listing.add(path, found, placement)
     elif entry:
         listing.add(location, entry)
     else:
@@ -118,20 +115,37 @@ def _add_source(listing: Listing, source: str, store: str) -> None:
             listing.add(entry.location, entry)
 
 
+def _stem(location: str) -> str:
+    return os.path.splitext(location)[0]
+
+
+def _without_companions(names: Sequence[str]) -> list[str]:
+    """Less unfinished downloads, and the thumbnails, subtitles and unmerged parts of videos among them."""
+    names = [name for name in names if not _UNFINISHED.search(name)]
+    videos = {_stem(name) for name in names if _suffix(name) in VIDEO_SUFFIXES}
+
+    def accompanies(name: str) -> bool:
+        if _suffix(name) in VIDEO_SUFFIXES:
+            return bool(_UNMERGED.search(name)) and _stem(_stem(name)) in videos
+        if not _suffix(name) or _suffix(name) in tables.SUFFIXES or _stem(name).endswith("*"):
+            return False
+        return _stem(name) in videos or _stem(_stem(name)) in videos
+
+    return [name for name in names if not accompanies(name)]
+
+
 def _suffix(location: str) -> str:
     return os.path.splitext(location)[1].lower()
 
 
 def _choose(listing: Listing, entries: Sequence[Entry]) -> list[Entry]:
     """The videos among some files. Images count only where nothing suggests that they are thumbnails."""
-    videos = [
-        e for e in entries if _suffix(e.location) in VIDEO_SUFFIXES and not _UNFINISHED.search(e.location)
-    ]
-    images = [e for e in entries if _suffix(e.location) in IMAGE_SUFFIXES]
+    kept = set(_without_companions([entry.location for entry in entries]))
+    videos = [e for e in entries if e.location in kept and _suffix(e.location) in VIDEO_SUFFIXES]
+    images = [e for e in entries if e.location in kept and _suffix(e.location) in IMAGE_SUFFIXES]
     downloads = any(_UNFINISHED.search(e.location) or e.location.endswith(".info.json") for e in entries)
     if downloads or any(_suffix(video.location) != ".gif" for video in videos):
-        stems = {os.path.splitext(video.location)[0] for video in videos}
-        listing.skipped_images += sum(os.path.splitext(image.location)[0] not in stems for image in images)
+        listing.skipped_images += len(images)
         return videos
     return sorted(videos + images)
 

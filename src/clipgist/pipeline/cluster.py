@@ -69,11 +69,21 @@ def check_shared(files: Sequence[Found]) -> None:
     ]
     if not workers:
         looks.append(look.options(num_cpus=1).remote(sample))  # Has the autoscaler bring the first one.
-    if unseen := next(filter(None, ray.get(looks)), None):
-        raise UsageError(
-            f"{unseen}. Every node must see the videos at the same path: "
-            "use a shared mount, or s3:// or gs:// with credentials on each node"
-        )
+    for answer in looks:
+        try:
+            unseen = ray.get(answer)
+        except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
+            problem = str(error).strip().splitlines()[-1]
+            raise ClipgistError(
+                f"a worker cannot run clipgist; install it on every node. {problem}"
+            ) from error
+        except ray.exceptions.RayError:
+            continue  # That node is gone, and will take no work.
+        if unseen:
+            raise UsageError(
+                f"{unseen}. Every node must see the videos at the same path: "
+                "use a shared mount, or s3:// or gs:// with credentials on each node"
+            )
 
 
 def _first_unseen(files: Sequence[Found]) -> str | None:

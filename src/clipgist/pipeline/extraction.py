@@ -80,6 +80,8 @@ def extract(
             display.stage("Reading the store")
             ledger, files = _open_ledger(chosen, writer, found, blacklist, display)
             _finish_files(chosen, ledger, files, display)
+        if chosen.trim_seconds and (empty := ledger.files_without_clips()):
+            display.note(f"{empty:,} videos have no clip left after --trim-seconds {chosen.trim_seconds:g}.")
     problems = ledger.problems()
     return Summary(
         out=location,

@@ -45,25 +45,33 @@ class Rounds:
             self._progress.stage("Starting the workers")
             cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
             while ledger.unfinished:
-                before, why = (ledger.new_clips, len(ledger.unfinished)), "workers were lost"
+                before, stopped = (ledger.new_clips, len(ledger.unfinished)), None
                 try:
-                    self._round()
+                    # A file that gets its worker killed must not take the files behind it along.
+                    self._round(grouped=not fruitless)
                 except InterruptedRoundError as error:
-                    why = f"Ray stopped the work ({error})"
+                    stopped = error
                 finally:
                     ledger.commit()
                 fruitless = fruitless + 1 if (ledger.new_clips, len(ledger.unfinished)) == before else 0
                 if fruitless == _FRUITLESS_ROUNDS:
-                    raise ClipgistError(
-                        f"{why}, {fruitless} times running, with {len(ledger.unfinished):,} files left. "
-                        "Workers may be out of memory: see Ray's logs. The same command goes on from here"
-                    )
+                    self._give_up(stopped)
                 if ledger.unfinished:
-                    self._progress.note(
-                        f"Some {why}; running what is missing of {len(ledger.unfinished):,} files."
-                    )
+                    self._progress.note(f"Workers were lost; going on with {len(ledger.unfinished):,} files.")
 
-    def _round(self) -> None:
+    def _give_up(self, stopped: Exception | None) -> None:
+        if stopped:
+            raise ClipgistError(
+                f"Ray stopped the work {_FRUITLESS_ROUNDS} times running: {stopped}\n"
+                "Finished work is kept: the same command goes on from here."
+            )
+        for file_id in list(self._ledger.unfinished):
+            self._ledger.fail(
+                file_id, f"its worker died {_FRUITLESS_ROUNDS} times running; it may need more memory"
+            )
+        self._ledger.commit()
+
+    def _round(self, *, grouped: bool) -> None:
         ledger, recipe = self._ledger, self._recipe
         resources = plan_resources(cluster.capacity())
         expected: Counter[str] = Counter()
@@ -75,7 +83,7 @@ class Rounds:
                 )
             )
             expected[file_id] = len(work[-1].clips)
-        tasks = plan_tasks(work, resources.decoders)
+        tasks = plan_tasks(work, resources.decoders, grouped=grouped)
         ledger.expect([piece for task in tasks for piece in task])
         del work
         to_come = expected.total()

@@ -46,7 +46,7 @@ def size_up(piece: Piece, estimate: Estimate, recipe: Recipe) -> FileWork:
     return FileWork(piece, clips, cost, fewest)
 
 
-def plan_tasks(files: Sequence[FileWork], slots: int) -> list[list[Piece]]:
+def plan_tasks(files: Sequence[FileWork], slots: int, *, grouped: bool = True) -> list[list[Piece]]:
     """Tasks, longest first, for a cluster that runs `slots` at once. A file's pieces cover all its time."""
     waiting = sorted(files, key=lambda file: file.cost)
     remaining = sum(file.cost for file in waiting)
@@ -56,7 +56,7 @@ def plan_tasks(files: Sequence[FileWork], slots: int) -> list[list[Piece]]:
             target = min(max(remaining * _WAVE_SHARE / slots, _SMALLEST_TASK), _LARGEST_TASK)
         task: list[Piece] = []
         room = target
-        while waiting and room > 0 and len(task) < _FILES_A_TASK:
+        while waiting and room > 0 and len(task) < (_FILES_A_TASK if grouped else 1):
             file = waiting.pop()
             fitting = max(round(room / file.clip_cost), file.fewest_clips)
             if len(file.clips) - fitting >= file.fewest_clips:

@@ -8,6 +8,7 @@ from clipgist import storage
 from clipgist.encoders.weights import GIST_WEIGHTS
 from clipgist.errors import UsageError
 from clipgist.settings import ExtractSettings, flag
+from clipgist.video.shrink import CROPPED, RESIZED
 
 FORMAT_VERSION = 1
 CARD = "store.json"
@@ -21,7 +22,7 @@ def card_for(settings: ExtractSettings) -> Card:
         "clips": {
             name: getattr(settings, name) for name in ("clip_seconds", "stride_seconds", "trim_seconds")
         },
-        "features": {"gist": {**GIST_WEIGHTS._asdict(), "resize": 256, "crop": 224}},
+        "features": {"gist": {**GIST_WEIGHTS._asdict(), "resize": RESIZED, "crop": CROPPED}},
     }
 
 

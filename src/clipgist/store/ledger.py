@@ -99,6 +99,11 @@ class Ledger:
         """Of this run's files."""
         return sum(self._stored.get(file_id, {}).get(Output(CLIPS), 0).bit_count() for file_id in self._files)
 
+    def files_without_clips(self) -> int:
+        """Of those that were read in full."""
+        read = (file_id for file_id in self._files if self._verdicts[file_id].status == OK)
+        return sum(not self._stored.get(file_id) for file_id in read)
+
     def _forget_outdated(self, known: dict[str, InputFile]) -> int:
         """Drop the rows of changed files and blacklisted clips, and only then record the files anew.
 
@@ -114,11 +119,15 @@ class Ledger:
             file_id for file_id, (old, new) in altered.items() if old.blacklist != new.blacklist
         } - changed
         barred = {}
+        rows = self._writer.store.video_rows(["file_id", "duration_s"]) if relisted else ()
+        durations = {row["file_id"]: microseconds(row["duration_s"]) for row in rows if row["duration_s"]}
         for file_id, outputs in self._writer.store.stored(images=False).items() if relisted else ():
             if file_id in relisted:
                 clips, spans = outputs.get(Output(CLIPS), 0), self._files[file_id].own_blacklist()
                 numbers = (
-                    n for n in range(clips.bit_length()) if self._recipe.grid.span(n, FOREVER).touches(spans)
+                    n
+                    for n in range(clips.bit_length())
+                    if self._recipe.grid.span(n, durations.get(file_id, FOREVER)).touches(spans)
                 )
                 barred[file_id] = clips & sum(1 << number for number in numbers)
         if changed:
@@ -160,7 +169,7 @@ class Ledger:
         self.new_clips += 1
 
     def _finish(self, file_id: str, ends: Sequence[PieceEnd]) -> None:
-        row = video_row(self._files[file_id], ends)
+        row = video_row(self._files[file_id], ends, self._recipe.grid)
         verdict, old = _Verdict(*(row[name] for name in _Verdict._fields)), self._verdicts.get(file_id)
         del self.unfinished[file_id]
         if verdict != old:

@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +18,7 @@ from clipgist.store.schemas import SCHEMAS, VIDEOS
 from clipgist.video.spans import Span
 
 INPUTS = "inputs.parquet"
-_READ_THREADS = 8
+_PARTS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class Store:
     location: str
     card: Card
 
-    def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """A whole table, in order of video and time."""
+    def table(self, name: str, columns: Sequence[str] | None = None, *, where: Any = None) -> pa.Table:
+        """A table in order of video and time. `where` is an Arrow expression on the columns that are read."""
         if name not in SCHEMAS:
             raise UsageError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
         columns = list(columns or SCHEMAS[name].names)
@@ -38,8 +37,9 @@ class Store:
             raise UsageError(f"{name} has no column {unknown[0]!r}; it has {', '.join(SCHEMAS[name].names)}")
         order = [key for key in ("video_id", "start_s", "file_id", "window") if key in SCHEMAS[name].names]
         read = list(dict.fromkeys(columns + order))
-        parts = [SCHEMAS[name].empty_table().select(read), *(part for _, part in self.parts(name, read))]
-        return pa.concat_tables(parts).sort_by([(key, "ascending") for key in order]).select(columns)
+        parts = [part if where is None else part.filter(where) for _, part in self.parts(name, read)]
+        table = pa.concat_tables([SCHEMAS[name].empty_table().select(read), *parts])
+        return table.sort_by([(key, "ascending") for key in order]).select(columns)
 
     def videos(self) -> pa.Table:
         return self.table(VIDEOS)
@@ -51,24 +51,22 @@ class Store:
         """The features of every window, or of one."""
         import pyarrow.compute as pc
 
-        table = self.table(GIST)
-        if window is None:
-            return table
-        if str(window) not in (windows := table["window"].unique().to_pylist()):
+        table = self.table(GIST, where=None if window is None else pc.field("window") == str(window))
+        if window is not None and not table.num_rows:
+            windows = sorted(self.table(GIST, ["window"])["window"].unique().to_pylist())
             raise UsageError(
                 f"{self.location} has no window {window!r}; it has {', '.join(windows) or 'none'}"
             )
-        return table.filter(pc.field("window") == str(window))
+        return table
 
     def parts(self, name: str, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
         """Each file of a table, with its location."""
-        locations = [
+        files = [
             e.location for e in storage.walk(f"{self.location}/{name}") if e.location.endswith(".parquet")
         ]
-        with ThreadPoolExecutor(_READ_THREADS) as pool:
-            yield from zip(
-                locations, pool.map(lambda location: read_part(location, columns), locations), strict=True
-            )
+        for start in range(0, len(files), _PARTS_AT_ONCE):
+            some = files[start : start + _PARTS_AT_ONCE]
+            yield from zip(some, storage.for_each(lambda part: read_part(part, columns), some), strict=True)
 
     def inputs(self) -> list[InputFile]:
         """Every file that a run has been given, finished or not."""
@@ -79,6 +77,7 @@ class Store:
                 row["video_id"],
                 row["source"],
                 row["fingerprint"],
+                row["sample"],
                 row["start_us"],
                 tuple(Span(*span) for span in row["blacklist_us"]),
             )

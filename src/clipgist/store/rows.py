@@ -6,7 +6,7 @@ from typing import Any
 from clipgist.features.work import Clip, PieceEnd
 from clipgist.inputs.identity import InputFile
 from clipgist.store.status import FAILED, OK, PARTIAL
-from clipgist.video.spans import FOREVER, SECOND
+from clipgist.video.spans import FOREVER, SECOND, ClipGrid
 
 
 def clip_columns(file: InputFile, clip: Clip) -> dict[str, Any]:
@@ -22,13 +22,15 @@ def clip_columns(file: InputFile, clip: Clip) -> dict[str, Any]:
     }
 
 
-def video_row(file: InputFile, ends: Sequence[PieceEnd]) -> dict[str, Any]:
+def video_row(file: InputFile, ends: Sequence[PieceEnd], grid: ClipGrid) -> dict[str, Any]:
     """A file's row, from the reports of all its pieces."""
     facts = next((end.facts for end in ends if end.facts), None)
     error = next((end.error for end in ends if end.error), None)
     duration = max((end.duration for end in ends if end.duration is not None), default=None)
     lost = sorted(number for end in ends for number in end.lost_clips)
     damage = sorted(span for end in ends for span in end.damage)
+    if lost and damage and damage[0].start <= 0 and len(lost) == len(grid.indices(duration or 0)):
+        error = error or "no clip of it can be decoded; the file is damaged from its start, or encrypted"
     reason = error
     if not error and (damage or lost):
         read = f"{(duration or 0) / SECOND:.1f} s were read"

@@ -59,6 +59,7 @@ INPUTS_SCHEMA = pa.schema(
         ("video_id", pa.string()),
         ("source", pa.string()),
         ("fingerprint", pa.string()),
+        ("sample", pa.string()),
         ("start_us", pa.int64()),
         ("blacklist_us", pa.list_(pa.list_(pa.int64()))),
     ]

@@ -41,7 +41,7 @@ class Writer:
         self._put(self.store.image_location(file_id, number, window), png)
 
     def put_inputs(self, files: Collection[InputFile]) -> None:
-        fields = ("file_id", "video_id", "source", "fingerprint", "start", "blacklist")
+        fields = ("file_id", "video_id", "source", "fingerprint", "sample", "start", "blacklist")
         columns = [[getattr(file, field) for file in files] for field in fields]
         self._put_table(f"{self.store.location}/{INPUTS}", pa.table(columns, schema=INPUTS_SCHEMA))
 

@@ -1,5 +1,6 @@
 """Every window of every clip from one pass over a video's frames."""
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from clipgist.video.average import Average, Display, blend
 from clipgist.video.colour import Image
 from clipgist.video.flags import Flags, Thumbnail, flag_clip, thumbnail
+from clipgist.video.packets import REORDER_DEPTH
 from clipgist.video.planes import PlaneReader, Planes, orientation_of
 from clipgist.video.reader import Video
 from clipgist.video.spans import FULL, ClipGrid, Span, window_indices
@@ -65,7 +67,8 @@ def _stretches(
         if not frames or request.span.touches(timeline.damage):
             continue
         key = video.entry_point(timeline, frames.start)
-        if stretches and key <= timeline.edges[stretches[-1][0].stop]:
+        # The decoder reads a little past a stretch, so a key frame that near is part of it.
+        if stretches and bisect_left(timeline.edges, key) <= stretches[-1][0].stop + REORDER_DEPTH:
             stretches[-1] = range(stretches[-1][0].start, frames.stop), stretches[-1][1]
         else:
             stretches.append((frames, deque()))

@@ -12,6 +12,7 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from clipgist.errors import VideoError
+from clipgist.video.structure import broken_fragment
 
 MAX_SIDE = 16384
 MAX_PIXELS = 8192 * 8192
@@ -26,19 +27,29 @@ _FORMATS = ",".join(
         "mp3,wav,flac,aac,aiff",  # Opened only to say that they have no picture.
     )
 )
-# With sortdts an AVI is read by its index, so that damage cannot shift the frames after it.
-_OPTIONS = {"format_whitelist": _FORMATS, "protocol_whitelist": "none", "fflags": "+sortdts"}
+_OPTIONS = {
+    "format_whitelist": _FORMATS,
+    "protocol_whitelist": "none",
+    # An AVI is read by its index, so that damage cannot shift the frames after it.
+    "fflags": "+sortdts",
+    # A transport stream is searched for its next packet across a hole of any likely size.
+    "resync_size": str(1 << 30),
+}
 _STILL_CODECS = ("mjpeg", "png", "bmp")
 
 
 class _Nameless:
     """A file without its name, so that FFmpeg judges it by content and sees no pattern or protocol."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self.read, self.seek, self.tell = file.read, file.seek, file.tell
+    def __init__(self, file: BinaryIO, end: int | None) -> None:
+        self._file, self._end = file, end
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, count: int) -> bytes:
+        return self._file.read(count if self._end is None else max(min(count, self._end - self.tell()), 0))
 
 
-def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
+def open_container(file: BinaryIO, end: int | None = None) -> tuple[InputContainer, VideoStream]:
     """Open a file from its start. Only its main picture stream will be demuxed."""
     file.seek(0)
     head = file.read(512)
@@ -48,7 +59,7 @@ def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
     try:
         with logged_errors() as errors:
             container = av.open(
-                _Nameless(file),
+                _Nameless(file, end),
                 "r",
                 container_options=_OPTIONS,
                 options={"max_pixels": str(MAX_PIXELS)},
@@ -56,6 +67,8 @@ def open_container(file: BinaryIO) -> tuple[InputContainer, VideoStream]:
                 buffer_size=1 << 17,
             )
     except av.FFmpegError as error:
+        if end is None and (end := broken_fragment(file)):
+            return open_container(file, end)  # The fragments before a broken one are good.
         raise VideoError(_why_unreadable(head)) from error
     try:
         stream = _main_stream(container)

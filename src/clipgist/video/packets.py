@@ -8,16 +8,18 @@ import av
 from av.video.stream import VideoStream
 
 from clipgist.errors import VideoError
+from clipgist.video import structure
 from clipgist.video.container import open_container
-from clipgist.video.spans import SECOND
+from clipgist.video.spans import FOREVER, SECOND
 
 # Formats whose seeks land exactly on a key frame. Others are demuxed from the start.
 _INDEXED = ("mov", "matroska")
 # Formats that are joined end to end as plain bytes, which makes their clock jump.
 _JOINABLE = ("mpegts", "mpeg")
-_CLOCK_JUMP = 60 * SECOND
+_CLOCK_SLIP, _CLOCK_JUMP = SECOND // 4, 60 * SECOND
 _OPENING_PACKETS = 120
-_TRANSPORT_PACKET_BYTES = (188, 192, 204)
+REORDER_DEPTH = 17  # No codec holds back more frames than this to reorder them.
+NO_FRAMES = "the file has a header but no readable frames; copy or download it again"
 
 Timed = tuple["av.Packet[VideoStream]", int]
 
@@ -34,7 +36,7 @@ class Demuxer:
         self.usual_duration = round(SECOND / (self.stream.guessed_rate or self.stream.average_rate or 25))
         self._origin = 0
         times = self._opening_times()
-        self._origin = min(times)
+        self._origin, self._latest = min(times), FOREVER
         # Where a stream that reorders frames has ascending times, they tell only the decoding order.
         self.reordered_blindly = bool(self.stream.codec_context.has_b_frames) and times == sorted(times)
 
@@ -44,20 +46,23 @@ class Demuxer:
     def duration_of(self, packet: "av.Packet[VideoStream]") -> int:
         return round((packet.duration or 0) * SECOND * packet.time_base) or self.usual_duration
 
-    def lacks_its_end(self) -> bool:
-        """Whether the file's own structure points past its last byte, as a half-copied file's does."""
+    def lacks_its_end(self, duration: int) -> bool:
+        """Whether a file that ended at `duration` shows that there was more, as a half-copied one does."""
+        file = self._file
         if self.format == "mpegts":
-            return all((self.container.size or 0) % size for size in _TRANSPORT_PACKET_BYTES)
+            return structure.ends_inside_a_transport_packet(file)
         if self.format == "avi":
-            position = self._file.tell()
-            self._file.seek(4)
-            promised = int.from_bytes(self._file.read(4), "little", signed=True) + 8
-            self._file.seek(position)
-        elif self.format == "mov" and len(index := self.stream.index_entries):
-            promised = index[-1].pos + index[-1].size
-        else:
-            return False
-        return promised > (self.container.size or promised)
+            claimed = self.stream.frames * self.usual_duration > duration + SECOND
+            return structure.shorter_than_its_riff_header(file) or (claimed and structure.ends_in_zeros(file))
+        if self.format == "mov" and len(index := self.stream.index_entries):
+            past_the_end = index[-1].pos + index[-1].size > structure.size_of(file)
+            return past_the_end or structure.broken_fragment(file) is not None
+        return False
+
+    def packets_from_key(self, key: int) -> Iterator[Timed]:
+        """Packets from the first key frame at or after `key`. A file without an index is read on."""
+        packets = self._reading if not self.indexed and self._latest < key else self.packets(key)
+        return dropwhile(lambda timed: key > 0 and not (timed[0].is_keyframe and timed[1] >= key), packets)
 
     def packets(self, time: int) -> Iterator[Timed]:
         """Packets and their times, from a key frame that is shown at or before `time` if there is one."""
@@ -90,11 +95,12 @@ class Demuxer:
         except av.FFmpegError:
             pass  # The damage is reported by the scan that meets it.
         if not times:
-            raise VideoError("the file has a header but no readable frames; copy or download it again")
+            raise VideoError(NO_FRAMES)
         return times
 
     def _from_key_frame(self) -> Iterator[Timed]:
-        return dropwhile(lambda timed: not timed[0].is_keyframe, self._timed())
+        self._reading = dropwhile(lambda timed: not timed[0].is_keyframe, self._timed())
+        return self._reading
 
     def _timed(self) -> Iterator[Timed]:
         base = self.stream.time_base
@@ -111,9 +117,13 @@ class Demuxer:
                 time = round(stamp * scale) + shift
             if self.joinable and packet.dts is not None:
                 clock = round(packet.dts * scale)
-                if latest is not None and previous is not None and not 0 <= clock - previous <= _CLOCK_JUMP:
+                if (
+                    latest is not None
+                    and previous is not None
+                    and not -_CLOCK_SLIP <= clock - previous <= _CLOCK_JUMP
+                ):
                     shift += latest + self.usual_duration - time
                     time = latest + self.usual_duration
                 previous = clock
-            latest = time if latest is None else max(latest, time)
+            self._latest = latest = time if latest is None else max(latest, time)
             yield packet, time

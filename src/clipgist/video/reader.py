@@ -4,14 +4,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice
+from itertools import chain, islice
 from typing import Self
 
 import av
 from av.video.codeccontext import VideoCodecContext
 
 from clipgist import storage
-from clipgist.errors import VideoError
 from clipgist.video.container import MAX_PIXELS
 from clipgist.video.packets import Demuxer
 from clipgist.video.spans import FOREVER, SECOND, Span
@@ -113,16 +112,14 @@ class Video:
             if position == wanted.stop:
                 return
         if on_screen is None:
-            raise VideoError("none of its frames can be decoded; the file is damaged or encrypted")
+            timeline.mark_damage(start, timeline.edges[wanted.stop] - 1)
+            return
         for _ in range(position, wanted.stop):
             yield on_screen
 
     def _decode(self, timeline: Timeline, key: int) -> Iterator[tuple[int, av.VideoFrame]]:
         """Frames from the first key frame at or after `key`, each with its index in the timeline."""
-        packets = dropwhile(
-            lambda timed: key > 0 and not (timed[0].is_keyframe and timed[1] >= key),
-            self._demuxer.packets(key),
-        )
+        packets = self._demuxer.packets_from_key(key)
         decoder, index, earliest = self._decoder(), -1, max(key, timeline.edges[0])
         while True:
             try:
@@ -147,7 +144,7 @@ class Video:
                 if self._demuxer.reordered_blindly:
                     index = max(index + 1, own if frame.key_frame else 0)
                     yield index, frame
-                elif own > index:
+                elif own > index and timeline.edges[own : own + 1] == [shown]:
                     index = own
                     yield index, frame
             if packet is None:

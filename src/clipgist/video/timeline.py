@@ -1,19 +1,20 @@
 """When each frame is shown, found by demuxing ahead of decoding. Headers are not believed."""
 
 from bisect import bisect_right
+from collections import deque
 from dataclasses import dataclass, field
 
 import av
+import numpy as np
 
 from clipgist.errors import VideoError
 from clipgist.video.container import logged_errors
-from clipgist.video.packets import Demuxer
+from clipgist.video.packets import NO_FRAMES, REORDER_DEPTH, Demuxer, Timed
 from clipgist.video.spans import FOREVER, SECOND, Span
 
 MAX_HOURS = 48
 MAX_DURATION = MAX_HOURS * 3600 * SECOND
-# No codec holds back more frames than this to reorder them.
-_REORDER_DEPTH = 17
+_STRAY = 2 * REORDER_DEPTH
 _LOST_PACKETS_GAP = SECOND // 2
 
 
@@ -43,8 +44,9 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
     """Demux a span and a little on each side, noting where the container itself is broken."""
     timeline, breaks = Timeline(), []
     times: list[int] = []
-    latest, beyond, since_corrupt = 0, 0, _REORDER_DEPTH
-    with logged_errors() as complaints:
+    recent: deque[Timed] = deque(maxlen=_STRAY)
+    latest, beyond, since_corrupt = 0, 0, REORDER_DEPTH
+    with logged_errors() as errors:
         packets = demuxer.packets(span.start)
         name = demuxer.container.format.name
         try:
@@ -56,34 +58,50 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
                 since_corrupt = 0 if packet.is_corrupt else since_corrupt + 1
                 if demuxer.joinable:
                     # A clean join is flagged as corrupt too; only a loss leaves a gap in time.
-                    broken = since_corrupt < _REORDER_DEPTH and time - latest > _LOST_PACKETS_GAP
+                    broken = since_corrupt < REORDER_DEPTH and time - latest > _LOST_PACKETS_GAP
                 else:
                     broken = packet.is_corrupt
-                if broken or (complaints and any(source == name for _, source, _ in complaints)):
-                    breaks.append(
-                        Span(min([*times[-3:], time]), time - (packet.is_keyframe and not packet.is_corrupt))
-                    )
-                complaints.clear()
+                if broken or (errors and any(source == name for _, source, _ in errors)):
+                    mends_itself = packet.is_keyframe and not packet.is_corrupt
+                    breaks.append(Span(min([*times[-3:], time]), time - 1 if mends_itself else time))
+                errors.clear()
                 if time >= max(timeline.keys[0], 0) and not packet.is_discard:
                     times.append(time)
-                    if time >= latest:
-                        latest, last = time, packet
-                beyond += time >= span.end
-                if beyond > _REORDER_DEPTH:
+                    recent.append((packet, time))
+                    latest = max(latest, time)
+                beyond = beyond + 1 if time >= span.end else 0
+                if beyond > REORDER_DEPTH:
                     break
-            cut_short = any(source == name for _, source, _ in complaints)
+            cut_short = any(source == name for _, source, _ in errors)
         except av.FFmpegError:
             cut_short = True
     if not times:
         if span.start <= 0:
-            raise VideoError("the file has a header but no readable frames; copy or download it again")
+            raise VideoError(NO_FRAMES)
         return scan(demuxer, Span(0, span.end))  # The seek landed past the end of an edit list.
-    timeline.edges = [*sorted(set(times)), latest + demuxer.duration_of(last)]
+    times, holes = _without_strays(times)
+    timeline.edges = sorted(set(times))
+    last = next((packet for packet, time in recent if time == timeline.edges[-1]), recent[-1][0])
+    timeline.edges.append(timeline.edges[-1] + demuxer.duration_of(last))
     timeline.keys.sort()
-    for broken_span in breaks:
+    for broken_span in sorted(breaks + holes):
         timeline.mark_damage(*broken_span)
-    if beyond <= _REORDER_DEPTH:
+    if beyond <= REORDER_DEPTH:
         timeline.duration = timeline.edges[-1]
-        if cut_short or demuxer.lacks_its_end():
+        if cut_short or demuxer.lacks_its_end(timeline.duration):
             timeline.mark_damage(min(times[-3:]), FOREVER)
     return timeline
+
+
+def _without_strays(times: list[int]) -> tuple[list[int], list[Span]]:
+    """Drop times that lie further from their place than reordering explains, and say where they were."""
+    ranks = np.argsort(np.argsort(times, kind="stable"))
+    stray = np.abs(ranks - np.arange(len(times))) > _STRAY
+    if not stray.any():
+        return times, []
+    kept = np.flatnonzero(~stray)
+    if not len(kept):
+        raise VideoError("its frames' times are in no order; the file is damaged")
+    after = np.searchsorted(kept, np.flatnonzero(stray))
+    around = {(times[kept[max(n - 1, 0)]], times[kept[min(n, len(kept) - 1)]]) for n in after.tolist()}
+    return [times[index] for index in kept], [Span(*sorted(pair)) for pair in around]
