@@ -29,7 +29,7 @@ def images_a_second(encode: Callable[[], object], batch_size: int, seconds: floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", type=torch.device)
-    parser.add_argument("--batch-size", default=64, type=int)
+    parser.add_argument("--batch-size", default=32, type=int)
     parser.add_argument("--seconds", default=5, type=float, help="to time each side for")
     parser.add_argument("--random-weights", action="store_true", help="for a machine without the real ones")
     options = parser.parse_args()

@@ -37,6 +37,8 @@ def test_tables_as_people_save_them(read, data):
         ("video_id,start_s\ncafé,1".encode("cp1252"), "save it as 'CSV UTF-8'"),
         ("video_id,start_s\na,83,5", "line 2 has more cells"),
         ("video_id;start_s\na;1,234", "line 2: start_s '1,234' could be 1234 or 1.234"),
+        ("video_id;start_s\na;1.250\nb;12,5", "line 2: start_s '1.250' could be 1250"),
+        ("video_id,start_s\na,n/a", "not a time"),
         ("video_id,start_s\na,-3", "not a time"),
         ("video_id,start_s\na,inf", "not a time"),
         ("video_id,start_s\na,1:75", "not a time"),

@@ -13,7 +13,6 @@ from clipgist.errors import UsageError, cause
 SUFFIXES = (".csv", ".tsv", ".parquet")
 MAX_BYTES = 256 << 20
 _TITLE_ROWS = 20
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, and the other headings that it may have."""
@@ -25,6 +24,8 @@ class Row:
 
     where: str
     cells: dict[str, str]
+    decimal_commas: bool
+    """Whether the table writes some numbers as 83,5, so that a point in another may mark thousands."""
 
     def error(self, problem: str) -> UsageError:
         return UsageError(f"{self.where}: {problem}")
@@ -38,10 +39,10 @@ class Row:
     def seconds(self, column: str) -> float | None:
         """A time written as 83.5, 83,5, 1:23.5 or 0:01:23.5; None where the cell is empty."""
         text = self.cells.get(column, "")
-        if text.lower() in _MISSING:
+        if not text:
             return None
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            plain, decimal = text.replace(",", ""), text.replace(",", ".")
+        if re.fullmatch(r"[1-9]\d{0,2}[,.]\d{3}", text) and ("," in text or self.decimal_commas):
+            plain, decimal = re.sub("[,.]", "", text), text.replace(",", ".") + "0"
             raise self.error(f"{column} {text!r} could be {plain} or {decimal}; write one of those")
         if not re.fullmatch(
             r"\+?(\d{1,9}([.,]\d*)?|[.,]\d+)([eE][-+]?0?\d)?|\d{1,5}(:[0-5]\d){1,2}([.,]\d+)?", text
@@ -68,12 +69,16 @@ def read_rows(location: str, *, required: Columns, optional: Columns | None = No
     records = read(location, data, required)
     where, header = next(records)
     places = _find_columns(where, header, {**required, **(optional or {})})
-    for where, cells in records:
+    body = list(records)
+    used = (cells[place] for _, cells in body for place in places.values() if place < len(cells))
+    decimal_commas = any(re.fullmatch(r"\d+,\d+", cell) for cell in used)
+    for where, cells in body:
         if not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
             raise UsageError(f"{where} has more cells than the header; quote text that holds the separator")
-        yield Row(where, {name: cells[place] if place < len(cells) else "" for name, place in places.items()})
+        cells += [""] * (len(header) - len(cells))
+        yield Row(where, {name: cells[place] for name, place in places.items()}, decimal_commas)
 
 
 def _key(heading: str) -> str:
@@ -107,7 +112,10 @@ def _parquet_records(location: str, data: bytes, required: Columns) -> Iterator[
         raise _no_header(location, required, table.column_names)
     yield location, table.column_names
     for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
-        yield f"{location}, row {number}", ["" if value is None else str(value).strip() for value in values]
+        yield (
+            f"{location}, row {number}",
+            ["" if value is None or value != value else str(value).strip() for value in values],
+        )
 
 
 def _csv_records(location: str, data: bytes, required: Columns) -> Iterator[tuple[str, list[str]]]:

@@ -98,6 +98,7 @@ def test_manifests(find, tmp_path):
     [
         ("name\na.mp4", "needs a header row with path"),
         ("path", "lists no files"),
+        ("path,video_id,start_s\na.mp4,v,0\nb.mp4,v,", "line 3: some rows of video 'v'"),
         ("path,start_s\na.mp4,5", "line 2: start_s needs a video_id"),
         ("path,video_id\na.mp4,v\nb.mp4,v", "line 3: .*its own start_s"),
         ("path,video_id,start_s\na.mp4,v,0\na.mp4,v,5", "listed twice"),

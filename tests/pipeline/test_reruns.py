@@ -247,9 +247,16 @@ def test_a_copy_takes_the_place_of_a_file_that_is_gone(run, videos, store, tmp_p
 
 
 def test_a_mended_manifest_replaces_its_wrong_path(run, videos, store):
-    for path in ("typo.mp4", "a.mp4", "b.mp4"):
+    def succeeds(path):
         (videos / "cut.csv").write_text(f"path,video_id,start_s\n{path},tokyo,0\n")
-        assert run(videos / "cut.csv")[0].ok == (path != "typo.mp4")
+        return run(videos / "cut.csv")[0].ok
+
+    assert not succeeds("typo.mp4")
+    assert succeeds("a.mp4")
+    with pytest.raises(UsageError, match="both the same part of video 'tokyo'"):
+        succeeds("b.mp4")
+    (videos / "a.mp4").unlink()
+    assert succeeds("b.mp4")
     assert rows(store, "videos", "source", "status") == [(str(videos / "b.mp4"), "ok")]
     assert len(vectors(store)) == 1
 

@@ -102,22 +102,21 @@ def _successors(
     new: Mapping[str, Found], samples: Mapping[str, str | None], absent: Sequence[InputFile]
 ) -> dict[str, InputFile]:
     """The known file that a new one stands for: the one in its place in a video, or itself, moved."""
-    by_place = {Placement(file.video_id, file.start): file for file in absent}
+    by_place = {Placement(f.video_id, f.start): f for f in sorted(absent, key=lambda f: bool(f.fingerprint))}
     by_content = {(os.path.basename(file.source), file.sample): file for file in absent if file.sample}
-    matches = {
-        source: by_place.pop(file.placement)
-        for source, file in new.items()
-        if file.placement and file.placement in by_place
-    }
-    claimed = {file.file_id for file in matches.values()}
+    matches, claimed = {}, set()
     for source, file in new.items():
+        sample = samples[source] or ""
         old = (
-            None
+            by_place.get(file.placement)
             if file.placement
-            else by_content.pop((os.path.basename(source), samples[source] or ""), None)
+            else by_content.get((os.path.basename(source), sample))
         )
-        if old and old.file_id not in claimed and _is_gone(old.source):
+        if old is None or old.file_id in claimed:
+            continue
+        if (file.placement and old.sample == sample) or _is_gone(old.source):
             matches[source] = old
+            claimed.add(old.file_id)
     return matches
 
 
@@ -134,7 +133,7 @@ def _refuse_rivals(files: Iterable[InputFile]) -> None:
         if file.fingerprint and (owner := owners.setdefault((file.video_id, file.start), file)) is not file:
             raise UsageError(
                 f"{owner.source} and {file.source} are both the same part of video {file.video_id!r}; "
-                "give one another video_id or start_s, or use another store"
+                "give one another video_id or start_s, or remove the old file so that the new one replaces it"
             )
 
 

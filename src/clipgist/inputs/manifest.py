@@ -21,6 +21,7 @@ def read_manifest(location: str) -> list[tuple[str, Placement | None]]:
     """Each row's file and placement. A relative path starts from the manifest's folder."""
     folder, rows = posixpath.dirname(location), []
     owners: dict[Placement, str] = {}
+    ready_cut: dict[str, bool] = {}
     required = {"path": ("file", "filename", "filepath")}
     optional = {"video_id": (), "start_s": ("start", "start_time", "start_seconds")}
     for row in read_rows(location, required=required, optional=optional):
@@ -41,6 +42,8 @@ def read_manifest(location: str) -> list[tuple[str, Placement | None]]:
             raise row.error(
                 f"{owners[placement]} is video {video_id!r} too; give each of its clips its own start_s"
             )
+        if video_id and ready_cut.setdefault(video_id, start is not None) != (start is not None):
+            raise row.error(f"some rows of video {video_id!r} have a start_s and some have none")
         rows.append((path, placement))
     if not rows:
         raise UsageError(f"{location} lists no files")

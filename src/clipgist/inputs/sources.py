@@ -71,7 +71,7 @@ class Found:
 @dataclass
 class Listing:
     files: dict[str, Found] = field(default_factory=dict)
-    skipped_images: int = 0
+    left_out: int = 0
 
     def add(self, location: str, entry: Entry | None, placement: Placement | None = None) -> None:
         known = self.files.get(location)
@@ -86,9 +86,10 @@ class Listing:
 
 def find_files(sources: Sequence[str], *, store: str) -> Listing:
     """Each file once, however often it is named. What lies inside `store` is never taken for input."""
-    listing = Listing()
     # A shell turns `videos/*` into names, sidecars and all.
-    for source in _without_companions(sources) or sources:
+    named = _without_companions(sources) or sources
+    listing = Listing(left_out=len(sources) - len(named))
+    for source in named:
         try:
             _add_source(listing, source, store)
         except OSError as error:
@@ -129,7 +130,7 @@ def _without_companions(names: Sequence[str]) -> list[str]:
             return bool(_UNMERGED.search(name)) and _stem(_stem(name)) in videos
         if not _suffix(name) or _suffix(name) in tables.SUFFIXES or _stem(name).endswith("*"):
             return False
-        return _stem(name) in videos or _stem(_stem(name)) in videos
+        return (_stem(name) in videos or _stem(_stem(name)) in videos) and not os.path.isdir(name)
 
     return [name for name in names if not accompanies(name)]
 
@@ -145,7 +146,7 @@ def _choose(listing: Listing, entries: Sequence[Entry]) -> list[Entry]:
     images = [e for e in entries if e.location in kept and _suffix(e.location) in IMAGE_SUFFIXES]
     downloads = any(_UNFINISHED.search(e.location) or e.location.endswith(".info.json") for e in entries)
     if downloads or any(_suffix(video.location) != ".gif" for video in videos):
-        listing.skipped_images += len(images)
+        listing.left_out += len(images)
         return videos
     return sorted(videos + images)
 

@@ -12,8 +12,9 @@ from clipgist.errors import ClipgistError
 from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
 from clipgist.pipeline import stages
 from clipgist.pipeline.resources import Resources
+from clipgist.video.shrink import CROPPED
 
-_MB = 1 << 20
+_IMAGE_BYTES = CROPPED * CROPPED * 3 * 2
 
 
 class InterruptedRoundError(ClipgistError):
@@ -74,7 +75,7 @@ def _context(resources: Resources) -> ray.data.DataContext:
     context.max_errored_blocks = -1
     context.max_consecutive_actor_init_deaths = 10
     # A block is about one batch of images, so that results flow while a long task runs.
-    context.target_max_block_size = (8 if resources.encoder_gpus else 1) * _MB
+    context.target_max_block_size = round((resources.batch_size - 0.5) * _IMAGE_BYTES)
     context.target_min_block_size = 1
     # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
     buffered = max(resources.decoders, 4) * 16 * context.target_max_block_size

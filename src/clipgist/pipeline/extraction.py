@@ -65,9 +65,10 @@ def extract(
     with Progress(shown=progress) as display:
         display.stage("Looking for videos")
         listing = find_files(chosen.sources, store=location)
-        if listing.skipped_images:
+        if listing.left_out:
             display.note(
-                f"Left out {listing.skipped_images:,} images among the videos. Name images to include them."
+                f"Left out {listing.left_out:,} images, sidecars or unfinished downloads among the videos. "
+                "To include such a file, give it alone or in a manifest."
             )
         blacklist = read_blacklist(chosen.blacklist) if chosen.blacklist else None
         found = list(listing.files.values())

@@ -34,7 +34,7 @@ class Resources:
     @property
     def batch_size(self) -> int:
         """Images in a forward pass. A CPU is fastest on batches that stay in its cache."""
-        return 64 if self.encoder_gpus else 4
+        return 32 if self.encoder_gpus else 4
 
 
 def plan_resources(capacity: Capacity) -> Resources:

@@ -173,7 +173,7 @@ class Ledger:
         verdict, old = _Verdict(*(row[name] for name in _Verdict._fields)), self._verdicts.get(file_id)
         del self.unfinished[file_id]
         if verdict != old:
-            self._verdicts[file_id] = verdict
-            self._rows[VIDEOS].append(row)
             if old:
                 self._replaced.add(file_id)
+            self._verdicts[file_id] = verdict
+            self._rows[VIDEOS].append(row)
