@@ -20,33 +20,34 @@ REAL = [
     "torchcodec_nasa_13013.mp4",
     "udacity_solidWhiteRight.mp4",
 ]
-# OpenCV takes the first of this file's two pictures, and we take the larger.
-ONE_PICTURE = [name for name in REAL if "nasa" not in name]
 
 
-def compare(path, reference, piece=None, windows=NINE, **settings):
-    """{(start, window): cosine between our features and the reference's}"""
+def reference_features(reference, path, clips, windows):
+    """In the order of our own views, having checked that the keys are the same."""
+    theirs = reference(path, [(clip.span.start / 1e6, clip.span.end / 1e6) for clip in clips], windows)
+    assert theirs.keys() == views(clips).keys()
+    return references.resnet([theirs[key] for key in views(clips)])
+
+
+def least_cosine(path, reference, piece=None, windows=NINE, **settings):
     clips, _ = read(path, piece, windows=windows, **settings)
-    spans = [(clip.span.start / 1e6, clip.span.end / 1e6) for clip in clips]
-    ours, theirs = views(clips), reference(path, spans, windows)
-    assert ours.keys() == theirs.keys()
-    cosines = references.cosine(features(ours.values()), references.resnet([theirs[key] for key in ours]))
-    return dict(zip(ours, cosines, strict=True))
+    theirs = reference_features(reference, path, clips, windows)
+    return references.cosine(features(views(clips).values()), theirs).min()
 
 
 def test_every_window_matches_both_references(tmp_path):
     path = write(tmp_path / "a.mp4", street(16, rate=12), rate=12, matrix="itu601", options={"crf": "23"})
-    assert min(compare(path, references.exact_views, {"first": 1}).values()) >= 0.999
-    assert min(compare(path, references.paper_views, {"first": 1}).values()) >= 0.995
+    assert least_cosine(path, references.exact_views, {"first": 1}) >= 0.999
+    assert least_cosine(path, references.paper_views, {"first": 1}) >= 0.995
 
 
 def test_the_decoder_shortcut_on_large_frames_keeps_the_features(tmp_path):
     options = {"crf": "32", "g": "99", "x264-params": "bframes=3:b-adapt=0"}
     path = write(tmp_path / "a.mp4", street(2, size=(1280, 720)), matrix="itu709", options=options)
-    found = compare(
+    found = least_cosine(
         path, references.exact_views, windows=["1", "full"], clip_seconds=1.5, stride_seconds=0.25
     )
-    assert min(found.values()) >= 0.999
+    assert found >= 0.999
 
 
 def test_colours_outside_rgb_are_clipped_before_they_are_averaged(tmp_path):
@@ -59,10 +60,7 @@ def test_colours_outside_rgb_are_clipped_before_they_are_averaged(tmp_path):
             planes = av.VideoFrame.from_ndarray(image, format="rgb24").to_ndarray(format="yuv420p")
             planes[60:180, number // 10 * 25 :][:, :70] = 254
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
-    assert (
-        min(compare(tmp_path / "a.mkv", references.exact_views, windows=["3", "10", "full"]).values())
-        >= 0.999
-    )
+    assert least_cosine(tmp_path / "a.mkv", references.exact_views, windows=["3", "10", "full"]) >= 0.999
 
 
 def test_a_window_of_every_frame_is_encoded_once(walk):
@@ -84,30 +82,24 @@ def test_saved_images_are_the_full_size_means(tmp_path):
         assert np.abs(saved - np.mean(frames, axis=0)).max() <= 0.501
 
 
-def each(names):
-    """The first clip of each video by default, and every clip among the long tests."""
-    return [
-        *(pytest.param(name, {"stop": 1}, id=name) for name in names),
-        *(pytest.param(name, None, id=f"all of {name}", marks=pytest.mark.long) for name in names),
-    ]
-
-
 @pytest.mark.real_data
-@pytest.mark.parametrize(("name", "piece"), each(REAL))
-def test_real_videos_match_the_exact_average(name, piece):
-    found = compare(REAL_VIDEOS / name, references.exact_views, piece)
-    print(f"{name}: {len(found)} cosines to the exact average, the least {min(found.values()):.5f}")
-    assert min(found.values()) >= 0.999
-
-
-@pytest.mark.real_data
-@pytest.mark.parametrize(("name", "piece"), each(ONE_PICTURE))
-def test_real_videos_match_the_papers_recipe(name, piece):
-    found = compare(REAL_VIDEOS / name, references.paper_views, piece)
-    misses = {key: round(value, 4) for key, value in found.items() if value < 0.995}
-    print(
-        f"{name}: {len(found)} cosines to the paper's recipe, the least {min(found.values()):.5f}; {misses}"
-    )
-    if name == "intel_car-detection.mp4" and misses and {window for _, window in misses} == {"1"}:
-        pytest.xfail(f"on flat grey, OpenCV's own rounding is this far from the exact picture: {misses}")
+@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize(
+    "piece",
+    [pytest.param({"stop": 1}, id="first clip"), pytest.param(None, id="all", marks=pytest.mark.long)],
+)
+def test_real_videos_match_both_references(name, piece):
+    clips, _ = read(REAL_VIDEOS / name, piece, windows=NINE)
+    keys, ours = list(views(clips)), features(views(clips).values())
+    exact = reference_features(references.exact_views, REAL_VIDEOS / name, clips, NINE)
+    print(f"{name}: {len(keys)} rows, least cosine to exact {references.cosine(ours, exact).min():.5f}")
+    assert references.cosine(ours, exact).min() >= 0.999
+    if "nasa" in name:
+        return  # OpenCV takes the first of this file's two pictures, and we take the larger.
+    paper = reference_features(references.paper_views, REAL_VIDEOS / name, clips, NINE)
+    found = references.cosine(ours, paper)
+    misses = {key: round(float(value), 4) for key, value in zip(keys, found, strict=True) if value < 0.995}
+    print(f"{name}: least cosine to the paper's recipe {found.min():.5f}; under 0.995: {misses}")
+    if misses and (references.cosine(exact, paper)[found < 0.995] < 0.9951).all():
+        pytest.xfail(f"the recipe's 8-bit rounding puts it this far from the exact average too: {misses}")
     assert not misses
