@@ -53,7 +53,7 @@ def row(name: str, minutes: int, seconds: float, reference: float) -> None:
     print(f"| {name} | {minutes} | {seconds:.1f} s | {seconds / reference:.2f} |", flush=True)
 
 
-def compare(folder: Path, tiny: Path, start_up: float, *, nine: bool, sample: int) -> None:
+def compare(folder: Path, tiny: Path, start_up: float, *, sample: int) -> None:
     files, sampled = sorted(folder.iterdir()), {}
     for method in (peers.daft, peers.decord, peers.torchcodec, peers.paper):
         try:
@@ -77,15 +77,16 @@ def compare(folder: Path, tiny: Path, start_up: float, *, nine: bool, sample: in
     row(fastest.__name__, len(files), before[0][0] + after[1][0], seconds)
     for method in sorted(sampled.keys() - {fastest}, key=sampled.get):
         row(method.__name__, len(files[:sample]), sampled[method], seconds)
-    if nine:
-        all_nine = ours(folder, NINE)[0] - start_up
-        row("clipgist, nine windows", len(files), all_nine, seconds)
-        row(
-            "the same, less eight ResNet passes",
-            len(files),
-            all_nine - 8 * clips * network_seconds(),
-            seconds,
-        )
+
+
+def compare_windows(folder: Path, start_up: float) -> None:
+    minutes = len(list(folder.iterdir()))
+    (one, clips), (nine, _) = ours(folder), ours(folder, NINE)
+    one, nine = one - start_up, nine - start_up
+    print(f"\n| Windows at 1080p, {clips} clips | Minutes run | Time | Ratio |\n|---|---|---|---|")
+    row("full", minutes, one, one)
+    row("all nine", minutes, nine, one)
+    row("all nine, less eight ResNet passes", minutes, nine - 8 * clips * network_seconds(), one)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -97,6 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--minutes", type=int, default=max(20, 2 * peers.CORES), help="of footage")
     parser.add_argument(
         "--sample", type=int, default=peers.CORES, help="minutes for all but the fastest peer"
+    )
+    parser.add_argument(
+        "--nine-minutes", type=int, default=4 * peers.CORES, help="of 1080p, for nine windows"
     )
     options = parser.parse_args(arguments)
     minutes = {size: [footage.minute(size, s) for s in options.sources or [None]] for size in options.sizes}
@@ -111,7 +115,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"--help: {statistics.median(timed('--help') for _ in range(5)):.2f} s", flush=True)
         for size, sources in minutes.items():
             folder = footage.folder_of(work / size, list(islice(cycle(sources), options.minutes)))
-            compare(folder, tiny, start_up, nine=size == "1080p", sample=options.sample)
+            compare(folder, tiny, start_up, sample=options.sample)
+            if size == "1080p":
+                shorter = sorted(folder.iterdir())[: options.nine_minutes]
+                compare_windows(footage.folder_of(work / "nine", shorter), start_up)
 
 
 if __name__ == "__main__":

@@ -70,5 +70,5 @@ def inline(monkeypatch, child):
     monkeypatch.setattr(rounds, "run_tasks", run_tasks)
     monkeypatch.setattr(cluster, "connect", lambda address: nullcontext())
     monkeypatch.setattr(cluster, "check_shared", lambda files: None)
-    monkeypatch.setattr(cluster, "capacity", lambda: Capacity(2, 0, 2))
+    monkeypatch.setattr(rounds, "capacity", lambda: Capacity(2, 0, 2))
     return decoded

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from clipgist.cli.app import app
 from clipgist.settings import ExtractSettings, flag
-from tests.processes import ROOT
+from tests.processes import ROOT, free_port
 
 
 def invoke(*arguments):
@@ -42,6 +42,12 @@ def test_wrong_usage_exits_with_2_and_makes_nothing(tmp_path, monkeypatch, argum
     result = invoke(*arguments)
     assert (result.exit_code, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert message in result.stderr
+
+
+def test_a_cluster_that_is_not_there_is_reported(tmp_path, walk):
+    result = invoke("extract", walk, "--out", tmp_path, "--address", f"127.0.0.1:{free_port()}")
+    assert result.exit_code == 1
+    assert "cannot join the Ray cluster at 127.0.0.1" in result.stderr
 
 
 def test_names_cannot_pose_as_options_or_drive_the_terminal(tmp_path, monkeypatch):

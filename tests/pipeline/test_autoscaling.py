@@ -4,34 +4,44 @@ import json
 
 import pytest
 
-from tests.processes import Cluster, family, kill, start, wait_for
+from tests.processes import Cluster, clipgist, family, kill, start, wait_for
 from tests.stores import vectors
 
+STEPS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 HEAD = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
 
 
-@pytest.mark.long
-def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk):
-    gpu_node = {"CPU": 0, "GPU": 1, "object_store_memory": 200_000_000}
+def autoscaling_cluster(tmp_path, head_cpus, worker):
+    """A head, and up to two workers with the given resources."""
     config = {
         "cluster_name": "test",
+        **{f"{step}_commands": [] for step in STEPS},
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
         "max_workers": 2,
         "idle_timeout_minutes": 0.1,
         "provider": {
-            "type": "fake_multinode",
+            # Named by its class, since Ray's wheel lacks the defaults file of the type fake_multinode.
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
             "use_node_id_as_ip": True,
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
             "launch_multiple": True,
             "head_node_id": HEAD,
         },
-        "head_node_type": "head",
+        "head_node_type": "ray.head.default",
         "available_node_types": {
-            "head": {"resources": {"CPU": 2}, "node_config": {}, "max_workers": 0},
-            "gpu": {"resources": gpu_node, "node_config": {}, "min_workers": 0, "max_workers": 2},
+            "ray.head.default": {"resources": {"CPU": head_cpus}, "node_config": {}, "max_workers": 0},
+            "worker": {
+                "resources": worker | {"object_store_memory": 200_000_000},
+                "node_config": {},
+                "min_workers": 0,
+                "max_workers": 2,
+            },
         },
     }
-    (tmp_path / "cluster.json").write_text(json.dumps(config))
     env = {
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
@@ -39,7 +49,22 @@ def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk)
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     }
-    with Cluster("--num-cpus=2", f"--autoscaling-config={tmp_path / 'cluster.json'}", env=env) as cluster:
+    cluster = Cluster(f"--num-cpus={head_cpus}", f"--autoscaling-config={tmp_path / 'cluster.json'}", env=env)
+    config["provider"]["gcs_address"] = cluster.address
+    (tmp_path / "cluster.json").write_text(json.dumps(config))
+    return cluster
+
+
+def test_a_cluster_that_can_add_only_cpus_runs_on_them(tmp_path, walk):
+    with autoscaling_cluster(tmp_path, 0, {"CPU": 1}) as cluster:
+        arguments = ["extract", walk, "--out", tmp_path / "s", "--address", cluster.address]
+        status, _, messages = clipgist(*arguments, env=cluster.env)
+    assert (status, len(vectors(tmp_path / "s"))) == (0, 5), messages
+
+
+@pytest.mark.long
+def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk):
+    with autoscaling_cluster(tmp_path, 2, {"CPU": 0, "GPU": 1}) as cluster:
 
         def gpu_nodes():
             return len(cluster.processes("raylet/raylet")) - 1
@@ -47,7 +72,7 @@ def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk)
         assert gpu_nodes() == 0
         arguments = [
             "--windows",
-            "1,3",
+            "1,3,5",
             "--clip-seconds",
             1,
             "--stride-seconds",
@@ -60,6 +85,7 @@ def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk)
 
             def watch():
                 sizes.append((gpu_nodes(), len(cluster.processes("ray::MapWorker"))))
+                assert sizes[-1][0] >= 0, "the head died"
                 return driver.poll() is not None
 
             try:
@@ -69,5 +95,5 @@ def test_a_job_gets_gpu_workers_grows_its_pool_and_releases_them(tmp_path, walk)
             assert driver.returncode == 0, driver.stderr.read()
         assert {(0, 0), (2, 2)} <= set(sizes)
         assert 1 in {actors for _, actors in sizes}
-        assert len(vectors(tmp_path / "s")) == 2 * 306
+        assert len(vectors(tmp_path / "s")) == 3 * 306
         wait_for(lambda: gpu_nodes() == 0, every=1)

@@ -50,16 +50,21 @@ def test_a_video_that_must_be_read_from_its_start_is_not_split():
     assert len(plan([3600], 64, splittable=False)) == 1
 
 
-@pytest.mark.parametrize("cpus", [1, 2, 3, 4, 5, 64, 1e18])
+@pytest.mark.parametrize("cpus", [1, 2, 3, 4, 5, 64, 1000])
 def test_decoders_and_encoders_all_fit(cpus):
     found = plan_resources(Capacity(cpus, 0, min(cpus, 64)))
-    assert found.max_encoders * found.encoder_threads >= found.decoders == min(cpus, 4096)
-    assert found.decoders * found.decoder_cpus + found.encoder_cpus <= cpus
+    assert found.max_encoders * found.encoder_threads >= found.max_decoders == cpus
+    assert found.max_decoders * found.decoder_cpus + found.encoder_cpus <= cpus
 
 
 def test_gpus_take_the_encoder_off_the_cpus():
     found = plan_resources(Capacity(32, 4, 8))
-    assert (found.decoders, found.max_encoders, found.encoder_gpus, found.encoder_cpus) == (32, 4, 1, 0)
+    assert (found.max_decoders, found.max_encoders, found.encoder_gpus, found.encoder_cpus) == (32, 4, 1, 0)
+
+
+def test_a_cluster_that_can_grow_gets_no_limits_and_work_to_grow_on():
+    found = plan_resources(Capacity(2, 1, 2, elastic=True))
+    assert (found.max_decoders, found.max_encoders, found.slots) == (None, None, 32)
 
 
 def test_files_that_are_not_opened_are_judged_by_their_size(tmp_path, walk, monkeypatch):

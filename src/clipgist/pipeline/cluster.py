@@ -1,7 +1,8 @@
-"""Joining a Ray cluster, and learning what it has."""
+"""Joining a Ray cluster, and checking that it can do the work."""
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,9 +13,9 @@ from clipgist import storage
 from clipgist.errors import ClipgistError, UsageError, cause
 from clipgist.inputs.sources import Found
 from clipgist.pipeline.embedded import embedded_ray
-from clipgist.pipeline.resources import Capacity
 
 _CHECKED_FILES = 32
+_CONNECT_SECONDS = 20
 
 
 @contextmanager
@@ -30,8 +31,11 @@ def connect(address: str | None) -> Iterator[None]:
                 "use `ray job submit --working-dir . -- python jobs/extract.py ARGS`"
             )
         try:
+            host, _, port = address.rpartition(":")
+            if host:  # Ray itself would try for many minutes, in silence.
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
             ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        except (OSError, OverflowError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise ClipgistError(f"cannot join the Ray cluster at {address}: {error}") from error
         try:
             yield
@@ -40,18 +44,6 @@ def connect(address: str | None) -> Iterator[None]:
     else:
         with embedded_ray():
             yield
-
-
-def capacity() -> Capacity:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    # Ray has no public call for what its autoscaler may add.
-    config = ray._private.state.state.get_cluster_config()
-    groups = [group.resources for group in config.node_group_configs if group.max_count] if config else []
-    most = ray._private.state.state.get_max_resources_from_cluster_config() or {}
-    cpus, gpus = (max(sum(node.get(kind, 0) for node in nodes), most.get(kind, 0)) for kind in ("CPU", "GPU"))
-    if cpus < 1:
-        raise UsageError("the Ray cluster has no CPU for tasks, and cannot add one; start a worker node")
-    return Capacity(cpus, gpus, min(node["CPU"] for node in [*nodes, *groups] if node.get("CPU")))
 
 
 def check_shared(files: Sequence[Found]) -> None:
@@ -67,8 +59,6 @@ def check_shared(files: Sequence[Found]) -> None:
         for node in workers
         if node != ray.get_runtime_context().get_node_id()
     ]
-    if not workers:
-        looks.append(look.options(num_cpus=1).remote(sample))  # Has the autoscaler bring the first one.
     for answer in looks:
         try:
             unseen = ray.get(answer)

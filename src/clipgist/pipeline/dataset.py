@@ -9,7 +9,7 @@ import ray
 import ray.data
 
 from clipgist.errors import ClipgistError
-from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
+from clipgist.features.work import GIST, Clip, Piece, PieceEnd, Recipe
 from clipgist.pipeline import stages
 from clipgist.pipeline.resources import Resources
 from clipgist.video.shrink import CROPPED
@@ -29,6 +29,7 @@ def run_tasks(
     Ray does not retry a decode task, as that would decode again the clips that it had already delivered.
     The caller plans another round from what is missing.
     """
+    clips_a_batch = max(resources.batch_size // len(recipe.windows(GIST)), 1)
     with _silence(), ray.data.DataContext.current(_context(resources)):
         dataset = (
             ray.data.from_blocks([stages.pack(task) for task in tasks])
@@ -37,14 +38,14 @@ def run_tasks(
                 fn_kwargs={"recipe": recipe, "stall_seconds": stall_seconds},
                 batch_size=None,
                 batch_format="pyarrow",
-                compute=ray.data.TaskPoolStrategy(size=resources.decoders),
+                compute=ray.data.TaskPoolStrategy(size=resources.max_decoders),
                 num_cpus=resources.decoder_cpus,
                 max_retries=0,
             )
             .map_batches(
                 stages.Encode,
                 fn_constructor_args=(resources.batch_size,),
-                batch_size=None,
+                batch_size=clips_a_batch if resources.encoder_gpus else None,
                 batch_format="pyarrow",
                 compute=ray.data.ActorPoolStrategy(
                     min_size=1,
@@ -77,11 +78,11 @@ def _context(resources: Resources) -> ray.data.DataContext:
     # A block is about one batch of images, so that results flow while a long task runs.
     context.target_max_block_size = round((resources.batch_size - 0.5) * _IMAGE_BYTES)
     context.target_min_block_size = 1
-    # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
-    buffered = max(resources.decoders, 4) * 16 * context.target_max_block_size
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=buffered
-    )
+    if resources.max_decoders:
+        # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
+        buffered = max(resources.max_decoders, 4) * 16 * context.target_max_block_size
+        limits = ray.data.ExecutionResources.for_limits(object_store_memory=buffered)
+        context.execution_options.resource_limits = limits
     return context
 
 

@@ -8,25 +8,30 @@ from dataclasses import dataclass
 # CPU a core, and back-pressure holds the faster one.
 _DECODER_SHARE, _ENCODER_SHARE = 0.625, 0.25
 _THREADS_AN_ENCODER = 4
-# Keeps an open-ended autoscaler's figures finite.
-_MOST = 4096
+# A cluster that can grow is planned for as if it had at least this many cores.
+_ELASTIC_SLOTS = 32
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """What a cluster has or can add."""
-
     cpus: float
     gpus: float
+    """Those that it has, or 1 if it has none and can add some."""
     node_cpus: float
     """Of its smallest node that takes work."""
+    elastic: bool = False
+    """Whether an autoscaler may add nodes."""
 
 
 @dataclass(frozen=True)
 class Resources:
-    decoders: int
+    """A limit of None leaves the size to Ray's autoscaling."""
+
+    slots: int
+    """How many decode tasks to plan for at once."""
+    max_decoders: int | None
     decoder_cpus: float
-    max_encoders: int
+    max_encoders: int | None
     encoder_cpus: float
     encoder_gpus: float
     encoder_threads: int
@@ -38,9 +43,16 @@ class Resources:
 
 
 def plan_resources(capacity: Capacity) -> Resources:
-    cores = min(max(int(capacity.cpus), 1), _MOST)
-    if capacity.gpus >= 1:
-        # The encoder reserves no CPU, or decoders on a GPU node could keep it from ever starting.
-        return Resources(cores, 1, min(int(capacity.gpus), _MOST), 0, 1, 1)
-    threads = min(max(int(capacity.node_cpus), 1), _THREADS_AN_ENCODER)
-    return Resources(cores, _DECODER_SHARE, math.ceil(cores / threads), _ENCODER_SHARE * threads, 0, threads)
+    cores, on_gpus = max(int(capacity.cpus), 1), capacity.gpus >= 1
+    threads = 1 if on_gpus else min(max(int(capacity.node_cpus), 1), _THREADS_AN_ENCODER)
+    encoders = int(capacity.gpus) if on_gpus else math.ceil(cores / threads)
+    return Resources(
+        slots=max(cores, _ELASTIC_SLOTS) if capacity.elastic else cores,
+        max_decoders=None if capacity.elastic else cores,
+        decoder_cpus=1 if on_gpus else _DECODER_SHARE,
+        max_encoders=None if capacity.elastic else encoders,
+        # On a GPU it reserves no CPU, or decoders on that node could keep it from ever starting.
+        encoder_cpus=0 if on_gpus else _ENCODER_SHARE * threads,
+        encoder_gpus=int(on_gpus),
+        encoder_threads=threads,
+    )

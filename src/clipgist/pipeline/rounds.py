@@ -9,9 +9,10 @@ from clipgist.errors import ClipgistError
 from clipgist.features.work import Clip, Recipe
 from clipgist.inputs.sources import Found
 from clipgist.pipeline import cluster
+from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.dataset import InterruptedRoundError, run_tasks
 from clipgist.pipeline.progress import Progress
-from clipgist.pipeline.resources import plan_resources
+from clipgist.pipeline.resources import Resources, plan_resources
 from clipgist.pipeline.survey import Estimate
 from clipgist.pipeline.tasks import plan_tasks, size_up
 from clipgist.settings import ExtractSettings
@@ -42,13 +43,14 @@ class Rounds:
         ledger, fruitless = self._ledger, 0
         self._progress.stage("Starting Ray")
         with cluster.connect(self._settings.address):
-            self._progress.stage("Starting the workers")
+            self._progress.stage("Finding what the cluster has")
+            resources = plan_resources(capacity())
             cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
             while ledger.unfinished:
                 before, stopped = (ledger.new_clips, len(ledger.unfinished)), None
                 try:
                     # A file that gets its worker killed must not take the files behind it along.
-                    self._round(grouped=not fruitless)
+                    self._round(resources, grouped=not fruitless)
                 except InterruptedRoundError as error:
                     stopped = error
                 finally:
@@ -71,9 +73,8 @@ class Rounds:
             )
         self._ledger.commit()
 
-    def _round(self, *, grouped: bool) -> None:
+    def _round(self, resources: Resources, *, grouped: bool) -> None:
         ledger, recipe = self._ledger, self._recipe
-        resources = plan_resources(cluster.capacity())
         expected: Counter[str] = Counter()
         work = []
         for file_id in ledger.unfinished:
@@ -83,7 +84,7 @@ class Rounds:
                 )
             )
             expected[file_id] = len(work[-1].clips)
-        tasks = plan_tasks(work, resources.decoders, grouped=grouped)
+        tasks = plan_tasks(work, resources.slots, grouped=grouped)
         ledger.expect([piece for task in tasks for piece in task])
         del work
         to_come = expected.total()
