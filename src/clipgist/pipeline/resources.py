@@ -49,7 +49,7 @@ def plan_resources(capacity: Capacity) -> Resources:
     return Resources(
         slots=max(cores, _ELASTIC_SLOTS) if capacity.elastic else cores,
         max_decoders=None if capacity.elastic else cores,
-        decoder_cpus=1 if on_gpus else _DECODER_SHARE,
+        decoder_cpus=1 if on_gpus and capacity.elastic else _DECODER_SHARE,
         max_encoders=None if capacity.elastic else encoders,
         # On a GPU it reserves no CPU, or decoders on that node could keep it from ever starting.
         encoder_cpus=0 if on_gpus else _ENCODER_SHARE * threads,
