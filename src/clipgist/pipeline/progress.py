@@ -1,6 +1,7 @@
 """The one progress display, on standard error: a bar in a terminal, and a line now and then in a log."""
 
 import time
+from collections import deque
 from datetime import timedelta
 from typing import Self
 
@@ -9,6 +10,8 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
 _LOG_SECONDS = 15
+# The time left follows the recent rate, since a cluster grows and shrinks.
+_RATE_SECONDS = 120
 
 
 class Progress:
@@ -26,7 +29,7 @@ class Progress:
             disable=not self._live,
         )
         self._task = self._bar.add_task("", total=None)
-        self._first: tuple[float, int] | None = None
+        self._history: deque[tuple[float, int]] = deque(maxlen=_RATE_SECONDS)
         self._logged = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -46,7 +49,9 @@ class Progress:
 
     def clips(self, done: int, total: int) -> None:
         now, total = time.monotonic(), max(total, done)
-        self._first = began, before = self._first or (now, done)
+        if not self._history or now - self._history[-1][0] >= 1:
+            self._history.append((now, done))
+        began, before = self._history[0]
         text = f"{done:,} of {total:,} clips"
         if now - began > 2 and done > before:
             rate = (done - before) / (now - began)
