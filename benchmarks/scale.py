@@ -1,5 +1,9 @@
-"""Time and driver memory at the paper's size and at a tenth of it. Usage: python -m benchmarks.scale"""
+"""Time and driver memory at the paper's size and at a tenth of it.
 
+Usage: python -m benchmarks.scale [CLIPS...], where the numbers pick some of the runs.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,6 +34,8 @@ def main() -> None:
         (long_videos, 61, 50380),
         (ready_cut, 5000, 5000),
     ):
+        if sys.argv[1:] and str(clips) not in sys.argv[1:]:
+            continue
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_walk(folder / "seed.mp4", seconds=60, size=(64, 36), rate=5)

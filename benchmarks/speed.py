@@ -100,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--sample", type=int, default=peers.CORES, help="minutes for all but the fastest peer"
     )
     parser.add_argument(
-        "--nine-minutes", type=int, default=4 * peers.CORES, help="of 1080p, for nine windows"
+        "--nine-minutes", type=int, default=3 * peers.CORES, help="of 1080p, for nine windows"
     )
     options = parser.parse_args(arguments)
     minutes = {size: [footage.minute(size, s) for s in options.sources or [None]] for size in options.sizes}
