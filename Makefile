@@ -3,17 +3,26 @@ BIN := .venv/bin
 # Runs a command with Ray held to loopback, in a temporary HOME.
 ISOLATED := $(BIN)/python -m tools.isolation
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+OUT = replay
+export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo test test-long lint bench bench-memory bench-scale bench-gpu
+.PHONY: install demo model test test-long lint bench bench-study bench-memory bench-scale bench-gpu
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	$(ISOLATED) clipgist demo
 
+# A link that fails is reported and tried again next time, and does not hold up the rest.
+model: .venv/.installed-fetch
+	@test -n "$$LINKS" || { echo "Name a file of links: make model LINKS=links.txt" >&2; exit 2; }
+	$(BIN)/clipgist fetch "$$LINKS" --out "$$OUT/videos" $(FETCH) || test $$? = 1
+	$(ISOLATED) clipgist extract "$$OUT/videos" --out "$$OUT/store" --max-failures 1000000 $(EXTRACT)
+	$(BIN)/clipgist train "$$OUT/store" --out "$$OUT/model" $(TRAIN)
+
 test: .venv/.installed-dev .tools/bin/weed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-long: .venv/.installed-dev
 	$(BIN)/pytest -m long -rP $(ARGS)
@@ -27,7 +36,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-memory bench-scale: .venv/.installed
+bench-memory bench-scale bench-study: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-gpu: .venv/.installed-dev
@@ -41,7 +50,7 @@ $(BIN)/python:
 	$(INSTALL) .
 	@touch $@
 
-.venv/.installed-dev .venv/.installed-bench: .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed-dev .venv/.installed-bench .venv/.installed-fetch: .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing clipgist[$*] into .venv. The first time, this takes a few minutes."
 	$(INSTALL) '.[$*]'
 	@touch $@ .venv/.installed

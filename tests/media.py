@@ -9,7 +9,7 @@ import numpy as np
 
 from clipgist.features.decoding import decode_piece
 from clipgist.features.work import Piece, Recipe
-from clipgist.settings import ExtractSettings
+from clipgist.settings.extract import ExtractSettings
 from clipgist.video.walk import walk_frames
 
 SIZE, RATE = (320, 240), 10

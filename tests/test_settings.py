@@ -1,7 +1,7 @@
 import pytest
 
 from clipgist import UsageError
-from clipgist.settings import ExtractSettings
+from clipgist.settings.extract import ExtractSettings
 
 
 @pytest.mark.parametrize("windows", ["full, 10,1,010", [10, "FULL", 1], ("1", "10", "full")])

@@ -1,7 +1,7 @@
 import pytest
 
 from clipgist import UsageError
-from clipgist.tables import read_rows
+from clipgist.tables.reading import read_rows
 
 
 @pytest.fixture

@@ -4,17 +4,45 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clipgist.errors import ClipgistError, UsageError
+    from clipgist.errors import ClipgistError, UsageError, VideoError
+    from clipgist.fetching.fetch import fetch
+    from clipgist.models.model import load_model
+    from clipgist.models.prediction import predict
+    from clipgist.models.training import train
     from clipgist.pipeline.extraction import extract
+    from clipgist.reports.study import study
+    from clipgist.store.importing import import_vectors
+    from clipgist.store.labelling import add_labels
     from clipgist.store.reader import open_store
 
-__all__ = ["ClipgistError", "UsageError", "extract", "open_store"]
+__all__ = [
+    "ClipgistError",
+    "UsageError",
+    "VideoError",
+    "add_labels",
+    "extract",
+    "fetch",
+    "import_vectors",
+    "load_model",
+    "open_store",
+    "predict",
+    "study",
+    "train",
+]
 
 _HOMES = {
     "ClipgistError": "errors",
     "UsageError": "errors",
+    "VideoError": "errors",
+    "add_labels": "store.labelling",
     "extract": "pipeline.extraction",
+    "fetch": "fetching.fetch",
+    "import_vectors": "store.importing",
+    "load_model": "models.model",
     "open_store": "store.reader",
+    "predict": "models.prediction",
+    "study": "reports.study",
+    "train": "models.training",
 }
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar
 
-from clipgist.errors import UsageError
+from clipgist.errors import UsageError, cause
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
@@ -29,6 +29,10 @@ class Entry(NamedTuple):
     size: int
     modified_ns: int
 
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.size}-{self.modified_ns}"
+
 
 def is_remote(location: str) -> bool:
     return location.startswith(("s3://", "gs://"))
@@ -43,6 +47,10 @@ def absolute(location: str) -> str:
     folder, name = os.path.split(os.path.expanduser(location))
     path = os.path.join(os.path.realpath(folder), name)
     return os.path.realpath(path) if os.path.isdir(path) else path
+
+
+def is_same(one: str, other: str) -> bool:
+    return one == other or (os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other))
 
 
 def printable(location: str) -> str:
@@ -132,6 +140,27 @@ def open_file(location: str, *, range_bytes: int | None = None) -> BinaryIO:
 def read(location: str) -> bytes:
     with open_file(location) as file:
         return file.read()
+
+
+def read_given(location: str, max_bytes: int) -> bytes:
+    """A file that the user named, or the reason why it cannot be had."""
+    try:
+        entry = stat(location)
+        if entry is None:
+            raise UsageError(f"{location}: no such file")
+        if entry.size > max_bytes:
+            raise UsageError(f"{location} is larger than {max_bytes >> 20:,} MB, the limit for such a file")
+        return read(location)
+    except OSError as error:
+        raise UsageError(f"{location}: {cause(error)}") from error
+
+
+def save(location: str, data: bytes) -> None:
+    """Write a result where the user asked for it, whole or not at all."""
+    try:
+        put(location, data, staging=os.path.dirname(location))
+    except OSError as error:
+        raise UsageError(f"cannot write {location}: {cause(error)}") from error
 
 
 def put(location: str, data: bytes | memoryview, *, staging: str) -> None:

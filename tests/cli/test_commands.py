@@ -7,7 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from clipgist.cli.app import app
-from clipgist.settings import ExtractSettings, flag
+from clipgist.settings.base import flag
+from clipgist.settings.extract import ExtractSettings
 from tests.processes import ROOT, free_port
 
 

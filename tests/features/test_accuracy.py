@@ -78,7 +78,7 @@ def test_saved_images_are_the_full_size_means(tmp_path):
         write(tmp_path / "a.mkv", street(), codec="ffv1", pixels="bgr0"), windows="3,full", save_images=True
     )
     for window, frames in (("3", [street()[index] for index in (0, 14, 29)]), ("full", street())):
-        saved = cv2.imdecode(np.frombuffer(clip.pngs[window], np.uint8), cv2.IMREAD_COLOR_RGB)
+        saved = cv2.imdecode(np.frombuffer(clip.pictures[window], np.uint8), cv2.IMREAD_COLOR_RGB)
         assert np.abs(saved - np.mean(frames, axis=0)).max() <= 0.501
 
 

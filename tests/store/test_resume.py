@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from clipgist import ClipgistError, storage
 from clipgist.features.work import Clip, Gist, PieceEnd, Recipe
 from clipgist.inputs.identity import InputFile
-from clipgist.settings import ExtractSettings
+from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
 from clipgist.store.ledger import Ledger
 from clipgist.store.writer import open_writer

@@ -38,7 +38,7 @@ def likeness(path, expected=None):
 
 def saved_image(path):
     clips, _ = read(path, windows="1", save_images=True)
-    return cv2.imdecode(np.frombuffer(clips[0].pngs["1"], np.uint8), cv2.IMREAD_COLOR_RGB)
+    return cv2.imdecode(np.frombuffer(clips[0].pictures["1"], np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_a_size_change_in_mid_stream(tmp_path, restart):
     (tmp_path / "a.ts").write_bytes(first.read_bytes() + second.read_bytes())
     assert likeness(tmp_path / "a.ts", plain(large)) >= 0.985
     clips, _ = read(tmp_path / "a.ts", save_images=True)
-    assert cv2.imdecode(np.frombuffer(clips[0].pngs["full"], np.uint8), 1).shape == (480, 640, 3)
+    assert cv2.imdecode(np.frombuffer(clips[0].pictures["full"], np.uint8), 1).shape == (480, 640, 3)
 
 
 def high_dynamic_range(image, transfer):

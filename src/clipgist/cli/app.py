@@ -4,13 +4,21 @@ from collections.abc import Callable
 
 import typer
 
+from clipgist.cli.attention import attention
 from clipgist.cli.demo import demo
 from clipgist.cli.extract import extract
+from clipgist.cli.fetch import fetch
+from clipgist.cli.importing import import_
+from clipgist.cli.labels import labels
 from clipgist.cli.output import reporting_errors
+from clipgist.cli.predict import predict
+from clipgist.cli.score import score
 from clipgist.cli.status import status
+from clipgist.cli.study import study
+from clipgist.cli.train import train
 
 app = typer.Typer(
-    help="Turn videos into clip features, at any scale.",
+    help="Tell which moments of a video people replay, and where a model looks to decide.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -18,6 +26,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-_COMMANDS: list[Callable[..., None]] = [demo, extract, status]
+_COMMANDS: list[Callable[..., None]] = [
+    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention)
+]
 for command in _COMMANDS:
-    app.command()(reporting_errors(command))
+    passes_options_on = {"ignore_unknown_options": command is fetch}
+    app.command(command.__name__.rstrip("_"), context_settings=passes_options_on)(reporting_errors(command))

@@ -1,40 +1,63 @@
 """`clipgist demo`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from clipgist.cli.attention import attention
 from clipgist.cli.extract import extract
 from clipgist.cli.output import say, show
+from clipgist.cli.score import score
+from clipgist.cli.study import study
+from clipgist.cli.train import train
 from clipgist.errors import UsageError, cause
 
-_WALKS, _SECONDS, _WINDOWS = 3, 30, ("1", "10", "full")
+_WALKS, _WINDOWS = 6, ("1", "10", "full")
 
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it all.")] = Path("demo"),
 ) -> None:
-    """Generate a few short walks, extract their features, and show what was made."""
+    """Draw a few walks with invented labels; then extract, study, train and score."""
     from clipgist.reports.sheet import contact_sheet
     from clipgist.store.reader import open_store
-    from clipgist.video.walk import write_walk
 
+    new, store, model = out / "new-walk.mp4", out / "store", out / "model"
     walks = [out / "videos" / f"walk-{number}.mp4" for number in range(1, _WALKS + 1)]
+    _step(f"Drawing {_WALKS + 1} walks. Their labels are invented: they rise where there are trees.")
+    _draw([*walks, new])
+    _step(f"clipgist extract {out / 'videos'} --out {store} --windows {','.join(_WINDOWS)} --save-images")
+    extract(sources=walks, out=store, windows=_WINDOWS, save_images=True)
+    sheet = out / "averages.png"
+    sheet.write_bytes(contact_sheet(open_store(store), [(walk.stem, 1) for walk in walks[:3]], _WINDOWS))
+    show({"Picture": f"{sheet}: three clips, averaged over {', '.join(_WINDOWS)} frames"})
+    _step(f"clipgist study {store} --out {out / 'study'}")
+    study(store=store, out=out / "study")
+    _step(f"clipgist train {store} --out {model}")
+    train(store=store, out=model)
+    _step(f"clipgist score {new} --model {model}")
+    score([str(new)], str(model))
+    _step(f"clipgist attention {new} --model {model} --out {out / 'attention.png'}")
+    attention(str(new), str(model), str(out / "attention.png"))
+
+
+def _step(text: str) -> None:
+    say(f"\n== {text}", err=True)
+
+
+def _draw(walks: list[Path]) -> None:
+    from clipgist.labels.invented import write_invented_walk
+    from clipgist.labels.youtube import SIDECAR
+
+    missing = {
+        walk: seed
+        for seed, walk in enumerate(walks, 1)
+        if not (walk.exists() and walk.with_suffix(SIDECAR).exists())
+    }
     try:
-        for seed, walk in enumerate(walks):
-            if not walk.exists():
-                say(f"Drawing {walk}", err=True)
-                write_walk(walk, seconds=_SECONDS, seed=seed)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(write_invented_walk, missing, missing.values()))
     except OSError as error:
-        raise UsageError(f"cannot write to {out}: {cause(error)}") from error
-    extract(sources=walks, out=out / "store", windows=_WINDOWS, save_images=True)
-    store, sheet = open_store(out / "store"), out / "averages.png"
-    sheet.write_bytes(contact_sheet(store, [(walk.stem, 1) for walk in walks], _WINDOWS))
-    gist = store.gist()
-    show({"Picture": f"{sheet}: one clip of each walk, averaged over {', '.join(_WINDOWS)} frames"})
-    say(f"\nThe first of {gist.num_rows} rows in {out / 'store' / 'gist'}:")
-    for row in gist.slice(0, 6).to_pylist():
-        values = " ".join(f"{value:.2f}" for value in row["features"][:6])
-        say(f"  {row['clip_id']:<14} W={row['window']:<5} {row['frame_count']:>3} frames  [{values} ...]")
-    say("\nFor your own videos: clipgist extract FOLDER --out STORE")
+        raise UsageError(f"cannot write {error.filename}: {cause(error)}") from error

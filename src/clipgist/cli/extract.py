@@ -1,28 +1,24 @@
 """`clipgist extract`."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from clipgist.cli.options import options_from
 from clipgist.cli.output import counts, show
-from clipgist.settings import ExtractSettings
+from clipgist.settings.extract import ExtractSettings
 
 
 @options_from(ExtractSettings)
-def extract(
-    *,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of these settings.")] = None,
-    **settings: Any,
-) -> None:
+def extract(**settings: Any) -> None:
     """Cut videos into clips, and store each clip's features as Parquet.
 
     Running it again does only what is missing.
     """
     from clipgist.pipeline import extraction
 
-    summary = extraction.extract(settings.pop("sources") or None, config=config, **settings)
+    summary = extraction.extract(settings.pop("sources") or None, **settings)
     statuses = {"ok": summary.files - len(summary.problems), **Counter(p.status for p in summary.problems)}
     speed = f"nothing new to compute ({summary.seconds:.1f} s)"
     if summary.new_clips:

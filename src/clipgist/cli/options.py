@@ -2,28 +2,36 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import typer
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from clipgist.settings import flag
+from clipgist.settings.base import ARGUMENTS, Settings, flag
+
+StoreArgument = Annotated[str, typer.Argument(metavar="STORE", help="A folder, or an s3:// or gs:// prefix.")]
+ModelOption = Annotated[
+    str, typer.Option("--model", metavar="MODEL", help="A folder that `clipgist train` wrote.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, with nothing left out.")]
+
+_CONFIG = Annotated[str | None, typer.Option(metavar="FILE", help="A TOML file of these settings.")]
 
 
-def options_from(settings: type[BaseModel]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Stand a model's fields in for a command's `**settings`. One that is not given arrives as None."""
+def options_from(settings: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Stand a model's fields and `config` in for a command's `**settings`. One not given arrives as None."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        fields = sorted(settings.model_fields.items(), key=lambda item: not item[1].is_required())
+        annotations = {name: _annotation(name, field) for name, field in fields} | {"config": _CONFIG}
         made = [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_annotation(name, field)
-            )
-            for name, field in settings.model_fields.items()
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in annotations.items()
+            if name not in [parameter.name for parameter in own]
         ]
-        command.__signature__ = inspect.Signature([*made, *own])  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*made, *own]}
+        command.__signature__ = inspect.Signature([*own, *made])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *made]}
         return command
 
     return decorate
@@ -31,12 +39,14 @@ def options_from(settings: type[BaseModel]) -> Callable[[Callable[..., None]], C
 
 def _annotation(name: str, field: FieldInfo) -> Any:
     text = field.description or ""
-    if name == "sources":
-        return Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help=text, show_default=False)]
+    if name in ARGUMENTS:
+        many = get_origin(field.annotation) is tuple
+        argument = typer.Argument(metavar=flag(name) + "..." * many, help=text, show_default=False)
+        return Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
     if field.annotation is bool:
         return Annotated[bool | None, typer.Option(help=text, show_default=False)]
-    if not field.is_required() and field.default is not None:
+    if not field.is_required() and field.default not in (None, ()):
         default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
         text += f"  [default: {default}]"
-    metavar = "NUMBER" if field.annotation in (int, float) else "TEXT"
+    metavar = "NUMBER" if field.annotation in (int, float, int | None, float | None) else "TEXT"
     return Annotated[str | None, typer.Option(flag(name), metavar=metavar, help=text, show_default=False)]

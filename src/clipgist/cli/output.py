@@ -1,13 +1,12 @@
 """What every command prints alike: errors, exit statuses and aligned facts."""
 
 import functools
-import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import typer
 
-from clipgist.errors import ClipgistError, UsageError
+from clipgist.errors import ClipgistError, UsageError, harmless
 
 if TYPE_CHECKING:
     from clipgist.store.status import Problem
@@ -18,11 +17,7 @@ _PROBLEMS_SHOWN = 20
 
 
 def say(text: str, *, err: bool = False) -> None:
-    """Print text that may hold a file's name, which must not be able to drive the terminal."""
-    typer.echo(
-        re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text),
-        err=err,
-    )
+    typer.echo(harmless(text), err=err)
 
 
 def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
@@ -42,11 +37,29 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
 
 def show(facts: Mapping[str, str], problems: Sequence["Problem"] = ()) -> None:
     for name, value in facts.items():
-        say(f"{name:<9}{value}")
+        if value:
+            say(f"{name:<9}{value}")
     for problem in problems[:_PROBLEMS_SHOWN]:
         say(f"{problem.status:<9}{problem.source}: {problem.reason}")
     if len(problems) > _PROBLEMS_SHOWN:
         say(f"{'':<9}and {len(problems) - _PROBLEMS_SHOWN:,} more: `clipgist status --json` lists them all")
+
+
+def warn(warnings: Sequence[str]) -> None:
+    """With the results that they qualify, so that a saved copy keeps them."""
+    for warning in warnings:
+        say(f"{'Warning':<9}{warning}")
+
+
+def figures(found: Mapping[str, Any] | None) -> str:
+    """R², MSE and Spearman's rho, with R²'s interval."""
+    if found is None:
+        return ""
+    r2, mse, rho = (
+        "undefined" if (v := found[n]) is None or v != v else f"{v:.3f}" for n in ("r2", "mse", "spearman")
+    )
+    interval = " (95% interval {:.3f} to {:.3f})".format(*ends) if (ends := found["intervals"]["r2"]) else ""
+    return f"R² {r2}{interval}, MSE {mse}, Spearman {rho}"
 
 
 def counts(numbers: Mapping[str, int]) -> str:

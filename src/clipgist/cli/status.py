@@ -3,17 +3,14 @@
 import json
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Annotated
 
 import typer
 
+from clipgist.cli.options import JsonOption, StoreArgument
 from clipgist.cli.output import counts, show
 
 
-def status(
-    store: Annotated[str, typer.Argument(metavar="STORE", help="A folder, or an s3:// or gs:// prefix.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every problem file.")] = False,
-) -> None:
+def status(store: StoreArgument, as_json: JsonOption = False) -> None:
     """Sum up a store: its files, clips, windows and failures."""
     from clipgist.store.reader import open_store
     from clipgist.store.status import sum_up
@@ -34,5 +31,8 @@ def status(
         "Clips": f"{found.clips:,} ({cutting})",
         "Flagged": counts(found.flagged) or "none",
         "Gist": ", ".join(f"{rows:,} at W={window}" for window, rows in found.windows.items()) or "none",
+        "Imported": ", ".join(found.imported),
+        "Labelled": counts(found.labelled) or "none",
+        "Images": f"{found.images:,}" if found.images else "",
     }
-    show(facts | ({"Images": f"{found.images:,}"} if found.images else {}), found.problems)
+    show(facts, found.problems)

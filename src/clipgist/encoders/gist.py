@@ -55,13 +55,20 @@ class GistEncoder:
         ]
 
     def __call__(self, images: NDArray[np.floating]) -> NDArray[np.float32]:
+        return self._forward(images).mean((2, 3)).cpu().numpy()
+
+    def cells(self, images: NDArray[np.floating]) -> NDArray[np.float32]:
+        """The N x 7 x 7 x 2,048 features whose mean is the pooled ones."""
+        return self._forward(images).permute(0, 2, 3, 1).cpu().numpy()
+
+    def _forward(self, images: NDArray[np.floating]) -> torch.Tensor:
         with torch.inference_mode():
             x = (torch.from_numpy(images).to(self.device).float() - self._mean) / self._std
             x = self._stem(x.to(self.dtype).permute(0, 3, 1, 2))
             x = functional.max_pool2d(x, kernel_size=3, stride=2, padding=1)
             for block in self._blocks:
                 x = block(x)
-            return x.float().mean((2, 3)).cpu().numpy()
+            return x.float()
 
     def _bottleneck(self, weights: Mapping[str, torch.Tensor], name: str, *, stride: int) -> _Bottleneck:
         projected = f"{name}downsample.0.weight" in weights

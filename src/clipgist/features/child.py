@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
@@ -83,6 +85,30 @@ class Child:
                 )
             self._running = process, ours
         return self._running
+
+
+class Children:
+    """As many children as there are callers at once, each kept for the next."""
+
+    def __init__(self) -> None:
+        self._idle: deque[Child] = deque()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Child]:
+        try:
+            child = self._idle.pop()
+        except IndexError:
+            child = Child()
+        try:
+            yield child
+        except BaseException:
+            child.close()  # It may be in the middle of a stream.
+            raise
+        self._idle.append(child)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
 
 def _exit_with_parent() -> None:

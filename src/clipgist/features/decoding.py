@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import cv2
 import numpy as np
 
-from clipgist.features.work import GIST, IMAGES, Clip, Gist, Output, Piece, PieceEnd, Recipe
+from clipgist.features.work import GIST, IMAGES, PREVIEWS, Clip, Gist, Output, Piece, PieceEnd, Recipe
 from clipgist.video.averaging import ClipMeans, ClipRequest, average_clips
 from clipgist.video.colour import Image
 from clipgist.video.reader import Video, VideoFacts
 from clipgist.video.spans import FOREVER, Span
+
+_SIDES = {IMAGES: FOREVER, PREVIEWS: 640}
 
 
 def decode_piece(
@@ -20,7 +22,7 @@ def decode_piece(
     span = Span(
         grid.span(piece.first).start, FOREVER if piece.stop is None else grid.span(piece.stop - 1).end
     )
-    with Video(piece.location, tick) as video:
+    with Video(piece.location, tick, threads=piece.threads) as video:
         timeline = video.timeline(span)
         duration = timeline.duration
         if duration == FOREVER and grid.trim:
@@ -28,11 +30,16 @@ def decode_piece(
         missing = {
             number: piece.missing(recipe, number, duration) for number in piece.clips_to_do(recipe, duration)
         }
+        spans = {number: grid.span(number, duration) for number in missing}
+        if recipe.ending and piece.stop is None and (ending := grid.ending(Span(*timeline.edges[-2:]))):
+            number = grid.indices(duration).stop
+            spans[number], missing[number] = ending, list(recipe.outputs)
         requests = [
-            ClipRequest(number, grid.span(number, duration), sorted({o.window for o in outputs if o.window}))
+            ClipRequest(number, spans[number], sorted({o.window for o in outputs if o.window}))
             for number, outputs in missing.items()
         ]
-        for means in average_clips(video, timeline, grid, requests, full_size=bool(recipe.windows(IMAGES))):
+        side = max(_SIDES.get(output.kind, 0) for output in recipe.outputs)
+        for means in average_clips(video, timeline, grid, requests, side=side):
             yield _clip(piece.file_id, means, missing.pop(means.request.number))
         yield PieceEnd(
             piece.file_id,
@@ -53,7 +60,7 @@ def survey(location: str, tick: Callable[[], None]) -> Iterator[tuple[VideoFacts
 
 def _clip(file_id: str, means: ClipMeans, outputs: Sequence[Output]) -> Clip:
     gists: dict[int, Gist] = {}
-    pngs = {}
+    pictures = {}
     for kind, window in outputs:
         if kind == GIST:
             mean = means.windows[window]
@@ -61,14 +68,14 @@ def _clip(file_id: str, means: ClipMeans, outputs: Sequence[Output]) -> Clip:
                 # Half the bytes of float32. Eight bits would band smooth averages and shift their features.
                 gists[id(mean)] = Gist([], mean.frame_count, mean.small.astype(np.float16))
             gists[id(mean)].windows.append(window)
-        elif kind == IMAGES and (image := means.windows[window].full_size) is not None:
-            pngs[window] = _png(image)
+        elif kind in _SIDES and (image := means.windows[window].whole) is not None:
+            pictures[window] = _encode(image, ".png" if kind == IMAGES else ".jpg")
     request = means.request
     return Clip(
-        file_id, request.number, request.span, means.frame_count, means.flags, list(gists.values()), pngs
+        file_id, request.number, request.span, means.frame_count, means.flags, list(gists.values()), pictures
     )
 
 
-def _png(image: Image) -> bytes:
+def _encode(image: Image, suffix: str) -> bytes:
     pixels = cv2.cvtColor(cv2.convertScaleAbs(image, alpha=255), cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".png", pixels)[1].tobytes()
+    return cv2.imencode(suffix, pixels)[1].tobytes()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from clipgist.video.spans import ClipGrid, Span
 
 if TYPE_CHECKING:
-    from clipgist.settings import ExtractSettings
+    from clipgist.settings.extract import ExtractSettings
     from clipgist.video.flags import Flags
     from clipgist.video.reader import VideoFacts
 
@@ -22,10 +22,16 @@ class Output(NamedTuple):
     window: str = ""
 
 
-CLIPS, GIST, IMAGES = "clips", "gist", "images"
+CLIPS, GIST, IMAGES, PREVIEWS = "clips", "gist", "images", "previews"
+"""An image is an average at full size, as a PNG. A preview is a small JPEG of it, and is never stored."""
 
 Stored = Mapping[Output, int]
 """For each output, the clips of one file that have it: bit `i` stands for clip `i`."""
+
+
+def window_of(pathway: str) -> str | None:
+    """None for a pathway that is not gist."""
+    return pathway.removeprefix(f"{GIST}:") if pathway.startswith(f"{GIST}:") else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +40,8 @@ class Recipe:
 
     grid: ClipGrid
     outputs: tuple[Output, ...]
+    ending: bool = False
+    """Whether to add a last clip that is aligned to the video's end."""
 
     @classmethod
     def of(cls, settings: "ExtractSettings") -> Self:
@@ -57,6 +65,8 @@ class Piece:
     stop: int | None = None
     blacklist: tuple[Span, ...] = ()
     stored: Stored = field(default_factory=dict)
+    threads: int = 1
+    """For its decoder. Pieces side by side waste less than threads do, so these are for a lone piece."""
 
     def missing(self, recipe: Recipe, number: int, duration: int) -> list[Output]:
         """What one clip still needs."""
@@ -79,6 +89,7 @@ class Gist:
     frame_count: int
     image: NDArray[np.float16] | None
     features: NDArray[np.float32] | None = None
+    """Pooled, or for each of the 7 x 7 cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +100,8 @@ class Clip:
     frame_count: int
     flags: "Flags"
     gists: list[Gist]
-    pngs: dict[str, bytes]
+    pictures: dict[str, bytes]
+    """Images or previews, by window."""
 
 
 @dataclass(frozen=True, slots=True)

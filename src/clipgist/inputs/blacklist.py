@@ -3,17 +3,13 @@
 from collections import defaultdict
 
 from clipgist import storage
-from clipgist.tables import read_rows
+from clipgist.tables.reading import END, START, read_rows
 from clipgist.video.spans import FOREVER, Span, microseconds
 
 
 def read_blacklist(location: str) -> dict[str, list[Span]]:
     """Each video's spans, on its own clock. An empty start or end means the video's own."""
-    required = {
-        "video_id": ("video",),
-        "start_s": ("start", "start_time", "start_seconds"),
-        "end_s": ("end", "end_time", "end_seconds"),
-    }
+    required = {"video_id": ("video",), "start_s": START, "end_s": END}
     spans = defaultdict(list)
     for row in read_rows(storage.absolute(location), required=required):
         start, end = row.seconds("start_s"), row.seconds("end_s")

@@ -57,7 +57,9 @@ def identify(found: Sequence[Found], known: Iterable[InputFile]) -> list[InputFi
         for source, file in listed.items()
         if file.fingerprint and (source not in matches or matches[source].fingerprint != file.fingerprint)
     ]
-    samples = dict(zip(unseen, storage.for_each(_sample, [listed[s].location for s in unseen]), strict=True))
+    samples = dict(
+        zip(unseen, storage.for_each(sample_of, [listed[s].location for s in unseen]), strict=True)
+    )
     absent = [file for source, file in by_source.items() if source not in listed]
     matches |= _successors({s: listed[s] for s in unseen if s not in matches}, samples, absent)
     taken = {name for file in by_source.values() for name in (file.file_id, file.video_id)}
@@ -88,7 +90,7 @@ def apply_blacklist(
     return marked, unused
 
 
-def _sample(location: str) -> str | None:
+def sample_of(location: str) -> str | None:
     try:
         with storage.open_file(location, range_bytes=_SAMPLE_BYTES) as file:
             size = file.seek(0, os.SEEK_END)

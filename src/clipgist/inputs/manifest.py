@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clipgist import storage
 from clipgist.errors import UsageError
-from clipgist.tables import read_rows
+from clipgist.tables.reading import START, read_rows
 from clipgist.video.spans import microseconds
 
 
@@ -23,7 +23,7 @@ def read_manifest(location: str) -> list[tuple[str, Placement | None]]:
     owners: dict[Placement, str] = {}
     ready_cut: dict[str, bool] = {}
     required = {"path": ("file", "filename", "filepath")}
-    optional = {"video_id": (), "start_s": ("start", "start_time", "start_seconds")}
+    optional = {"video_id": (), "start_s": START}
     for row in read_rows(location, required=required, optional=optional):
         path = os.path.expanduser(row.text("path"))
         if "\0" in path:

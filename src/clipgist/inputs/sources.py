@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from clipgist import storage, tables
+from clipgist import storage
 from clipgist.errors import UsageError, cause
 from clipgist.inputs.manifest import Placement, read_manifest
 from clipgist.storage import Entry
+from clipgist.tables.reading import SUFFIXES as TABLE_SUFFIXES
 
 VIDEO_SUFFIXES = frozenset(
     [
@@ -81,10 +82,10 @@ class Listing:
         if entry is None or entry.size < 0:
             self.files[location] = Found(location, None, 0, placement)
         else:
-            self.files[location] = Found(location, f"{entry.size}-{entry.modified_ns}", entry.size, placement)
+            self.files[location] = Found(location, entry.fingerprint, entry.size, placement)
 
 
-def find_files(sources: Sequence[str], *, store: str) -> Listing:
+def find_files(sources: Sequence[str], *, store: str | None = None) -> Listing:
     """Each file once, however often it is named. What lies inside `store` is never taken for input."""
     # A shell turns `videos/*` into names, sidecars and all.
     named = _without_companions(sources) or sources
@@ -97,10 +98,10 @@ def find_files(sources: Sequence[str], *, store: str) -> Listing:
     return listing
 
 
-def _add_source(listing: Listing, source: str, store: str) -> None:
+def _add_source(listing: Listing, source: str, store: str | None) -> None:
     location = storage.absolute(source)
     entry = storage.stat(location)
-    if entry and _suffix(location) in tables.SUFFIXES:
+    if entry and _suffix(location) in TABLE_SUFFIXES:
         rows = read_manifest(location)
         listed = storage.for_each(storage.stat, [path for path, _ in rows])
         for (path, placement), found in zip(rows, listed, strict=True):
@@ -109,7 +110,7 @@ def _add_source(listing: Listing, source: str, store: str) -> None:
         listing.add(location, entry)
     else:
         entries = storage.walk(location) or (_glob(source) if _WILDCARD.search(source) else [])
-        chosen = _choose(listing, [entry for entry in entries if not entry.location.startswith(store + "/")])
+        chosen = _choose(listing, [e for e in entries if not (store and e.location.startswith(store + "/"))])
         if not chosen:
             raise UsageError(_nothing_found(source, location, entries))
         for entry in chosen:
@@ -128,7 +129,7 @@ def _without_companions(names: Sequence[str]) -> list[str]:
     def accompanies(name: str) -> bool:
         if _suffix(name) in VIDEO_SUFFIXES:
             return bool(_UNMERGED.search(name)) and _stem(_stem(name)) in videos
-        if not _suffix(name) or _suffix(name) in tables.SUFFIXES or _stem(name).endswith("*"):
+        if not _suffix(name) or _suffix(name) in TABLE_SUFFIXES or _stem(name).endswith("*"):
             return False
         return (_stem(name) in videos or _stem(_stem(name)) in videos) and not os.path.isdir(name)
 

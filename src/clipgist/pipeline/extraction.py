@@ -1,6 +1,5 @@
 """The main job: videos in, a store out."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +12,16 @@ from clipgist.features.work import Recipe
 from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import JOB_FOLDER, apply_blacklist, identify
 from clipgist.inputs.sources import Found, find_files
-from clipgist.pipeline.progress import Progress
 from clipgist.pipeline.survey import estimate
-from clipgist.settings import ExtractSettings
+from clipgist.progress import Progress
+from clipgist.settings.base import PathLike
+from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
+from clipgist.store.labelling import attach, describe
 from clipgist.store.ledger import Ledger
 from clipgist.store.status import Problem
 from clipgist.store.writer import Writer, open_writer
 from clipgist.video.spans import Span
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,10 @@ def extract(
             display.stage("Reading the store")
             ledger, files = _open_ledger(chosen, writer, found, blacklist, display)
             _finish_files(chosen, ledger, files, display)
+            display.stage("Reading the labels")
+            labelled = attach(writer)
+        for line in describe(labelled) if labelled.clips or labelled.mismatched or labelled.errors else ():
+            display.note(line)
         if chosen.trim_seconds and (empty := ledger.files_without_clips()):
             display.note(f"{empty:,} videos have no clip left after --trim-seconds {chosen.trim_seconds:g}.")
     problems = ledger.problems()

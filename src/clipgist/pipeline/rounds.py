@@ -11,11 +11,11 @@ from clipgist.inputs.sources import Found
 from clipgist.pipeline import cluster
 from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.dataset import InterruptedRoundError, run_tasks
-from clipgist.pipeline.progress import Progress
 from clipgist.pipeline.resources import Resources, plan_resources
 from clipgist.pipeline.survey import Estimate
 from clipgist.pipeline.tasks import plan_tasks, size_up
-from clipgist.settings import ExtractSettings
+from clipgist.progress import Progress
+from clipgist.settings.extract import ExtractSettings
 from clipgist.store.ledger import Ledger
 
 _FRUITLESS_ROUNDS = 3

@@ -1,1 +1,1 @@
-"""Stored results in, pictures out."""
+"""Numbers in, HTML and pictures out."""

@@ -7,13 +7,15 @@ from typing import Any
 from clipgist import storage
 from clipgist.encoders.weights import GIST_WEIGHTS
 from clipgist.errors import UsageError
-from clipgist.settings import ExtractSettings, flag
+from clipgist.settings.base import flag
+from clipgist.settings.extract import ExtractSettings
 from clipgist.video.shrink import CROPPED, RESIZED
 
 FORMAT_VERSION = 1
 CARD = "store.json"
 
 Card = dict[str, Any]
+FEATURES: Card = {"gist": {**GIST_WEIGHTS._asdict(), "resize": RESIZED, "crop": CROPPED}}
 
 
 def card_for(settings: ExtractSettings) -> Card:
@@ -22,7 +24,7 @@ def card_for(settings: ExtractSettings) -> Card:
         "clips": {
             name: getattr(settings, name) for name in ("clip_seconds", "stride_seconds", "trim_seconds")
         },
-        "features": {"gist": {**GIST_WEIGHTS._asdict(), "resize": RESIZED, "crop": CROPPED}},
+        "features": FEATURES,
     }
 
 
@@ -44,13 +46,13 @@ def read_card(store: str) -> Card | None:
 
 def check_compatible(store: str, stored: Card, wanted: Card) -> None:
     """Refuse settings whose rows could not be compared with the stored ones."""
-    if differences := list(_differences(stored, wanted)):
+    if differences := list(card_differences(stored, wanted)):
         raise UsageError(
             f"{store} was made with {'; '.join(differences)}. Use the store's settings, or another --out"
         )
 
 
-def _differences(stored: Card, wanted: Card) -> Iterator[str]:
+def card_differences(stored: Card, wanted: Card) -> Iterator[str]:
     for name, value in wanted["clips"].items():
         if stored["clips"][name] != value:
             yield f"{flag(name)} {stored['clips'][name]:g}, not {value:g}"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from clipgist.features.outcome import FAILED, OK
 from clipgist.features.work import CLIPS, GIST, IMAGES, Clip, Output, Piece, PieceEnd, Recipe
 from clipgist.inputs.identity import InputFile
 from clipgist.store.rows import clip_columns, video_row
 from clipgist.store.schemas import SCHEMAS, VIDEOS
-from clipgist.store.status import FAILED, OK, Problem
+from clipgist.store.status import Problem
 from clipgist.store.writer import Writer
 from clipgist.video.spans import FOREVER, microseconds
 
@@ -158,7 +159,7 @@ class Ledger:
             return not before & bit
 
         columns = clip_columns(self._files[clip.file_id], clip)
-        for window, png in clip.pngs.items():
+        for window, png in clip.pictures.items():
             self._writer.put_image(clip.file_id, clip.number, window, png)
             is_new(Output(IMAGES, window))
         if is_new(Output(CLIPS)):

@@ -1,20 +1,22 @@
 """Reading a store."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from clipgist import storage
 from clipgist.errors import ClipgistError, UsageError, cause
 from clipgist.features.work import CLIPS, GIST, IMAGES, Output
 from clipgist.inputs.identity import InputFile
 from clipgist.store.card import CARD, Card, read_card
-from clipgist.store.schemas import SCHEMAS, VIDEOS
+from clipgist.store.schemas import IMPORTED, LABELS, SCHEMAS, VIDEOS
 from clipgist.video.spans import Span
 
 INPUTS = "inputs.parquet"
@@ -28,8 +30,10 @@ class Store:
     location: str
     card: Card
 
-    def table(self, name: str, columns: Sequence[str] | None = None, *, where: Any = None) -> pa.Table:
-        """A table in order of video and time. `where` is an Arrow expression on the columns that are read."""
+    def table(
+        self, name: str, columns: Sequence[str] | None = None, *, window: str | None = None
+    ) -> pa.Table:
+        """A table in order of video and time. `window` picks some of the rows of `gist`."""
         if name not in SCHEMAS:
             raise UsageError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
         columns = list(columns or SCHEMAS[name].names)
@@ -37,7 +41,7 @@ class Store:
             raise UsageError(f"{name} has no column {unknown[0]!r}; it has {', '.join(SCHEMAS[name].names)}")
         order = [key for key in ("video_id", "start_s", "file_id", "window") if key in SCHEMAS[name].names]
         read = list(dict.fromkeys(columns + order))
-        parts = [part if where is None else part.filter(where) for _, part in self.parts(name, read)]
+        parts = [part for _, part in self.parts(name, read, window=window)]
         table = pa.concat_tables([SCHEMAS[name].empty_table().select(read), *parts])
         return table.sort_by([(key, "ascending") for key in order]).select(columns)
 
@@ -47,26 +51,41 @@ class Store:
     def clips(self) -> pa.Table:
         return self.table(CLIPS)
 
+    def labels(self) -> pa.Table:
+        return self.table(LABELS)
+
     def gist(self, window: str | int | None = None) -> pa.Table:
         """The features of every window, or of one."""
-        import pyarrow.compute as pc
-
-        table = self.table(GIST, where=None if window is None else pc.field("window") == str(window))
+        table = self.table(GIST, window=None if window is None else str(window))
         if window is not None and not table.num_rows:
-            windows = sorted(self.table(GIST, ["window"])["window"].unique().to_pylist())
             raise UsageError(
-                f"{self.location} has no window {window!r}; it has {', '.join(windows) or 'none'}"
+                f"{self.location} has no window {window!r}; it has {', '.join(self.windows()) or 'none'}"
             )
         return table
 
-    def parts(self, name: str, columns: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
+    def windows(self) -> dict[str, int]:
+        """The rows of each window, from the narrowest to `full`."""
+        rows: Counter[str] = Counter()
+        for _, part in self.parts(GIST, ["window"]):
+            rows.update(part["window"].to_pylist())
+        return {window: rows[window] for window in sorted(rows, key=lambda w: (not w.isdecimal(), len(w), w))}
+
+    def imported(self) -> list[str]:
+        """The names of the vectors that users brought."""
+        entries = storage.walk(f"{self.location}/{IMPORTED}")
+        return sorted({entry.location.split("/")[-2] for entry in entries})
+
+    def parts(
+        self, name: str, columns: Sequence[str], *, window: str | None = None
+    ) -> Iterator[tuple[str, pa.Table]]:
         """Each file of a table, with its location."""
         files = [
             e.location for e in storage.walk(f"{self.location}/{name}") if e.location.endswith(".parquet")
         ]
         for start in range(0, len(files), _PARTS_AT_ONCE):
             some = files[start : start + _PARTS_AT_ONCE]
-            yield from zip(some, storage.for_each(lambda part: read_part(part, columns), some), strict=True)
+            tables = storage.for_each(lambda part: read_part(part, columns, window=window), some)
+            yield from zip(some, tables, strict=True)
 
     def inputs(self) -> list[InputFile]:
         """Every file that a run has been given, finished or not."""
@@ -125,15 +144,26 @@ def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
         yield from batch.to_pylist()
 
 
-def read_part(location: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_part(location: str, columns: Sequence[str] | None = None, *, window: str | None = None) -> pa.Table:
     system, path = storage.resolve(location)
     try:
         with system.open_input_file(path) as file:
-            return pq.ParquetFile(file).read(columns, use_threads=False)
+            part = pq.ParquetFile(file)
+            if window is None:
+                return part.read(columns, use_threads=False)
+            groups = [n for n in range(part.num_row_groups) if _in_window(part, [n], window).any()]
+            return part.read_row_groups(groups, columns, use_threads=False).filter(
+                _in_window(part, groups, window)
+            )
     except (pa.ArrowException, OSError) as error:
         raise ClipgistError(
             f"{location} cannot be read: {error}. If it is damaged, delete it and run extract again"
         ) from error
+
+
+def _in_window(part: pq.ParquetFile, groups: Sequence[int], window: str) -> NDArray[np.bool_]:
+    windows = part.read_row_groups(groups, ["window"], use_threads=False)["window"].to_pylist()
+    return np.array([name == window for name in windows], bool)
 
 
 def open_store(path: str | os.PathLike[str]) -> Store:

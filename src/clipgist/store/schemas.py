@@ -5,7 +5,7 @@ import pyarrow as pa
 from clipgist.encoders.weights import GIST_SIZE
 from clipgist.features.work import CLIPS, GIST
 
-VIDEOS = "videos"
+VIDEOS, HEATMAPS, LABELS, IMPORTED = "videos", "heatmaps", "labels", "imported"
 
 _CLIP_COLUMNS = [
     ("video_id", pa.string()),
@@ -51,7 +51,23 @@ SCHEMAS = {
             ("frame_rate", pa.float64()),
         ]
     ),
+    HEATMAPS: pa.schema(
+        [
+            ("video_id", pa.string()),
+            ("name", pa.string()),
+            ("origin", pa.string()),
+            *((name, pa.list_(pa.float64())) for name in ("bin_start_s", "bin_end_s", "value")),
+            ("title", pa.string()),
+            ("views", pa.int64()),
+            ("invented", pa.bool_()),
+            ("whole", pa.bool_()),
+            ("sidecar", pa.string()),
+            ("on_mismatch", pa.string()),
+        ]
+    ),
+    LABELS: pa.schema([*_CLIP_COLUMNS, ("heat", pa.float64()), ("weighted", pa.float64())]),
 }
+CLIP_COLUMNS = [name for name, _ in _CLIP_COLUMNS]
 
 INPUTS_SCHEMA = pa.schema(
     [

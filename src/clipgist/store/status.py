@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clipgist import storage
-from clipgist.features.work import CLIPS, GIST
+from clipgist.features.outcome import FAILED, OK, PARTIAL
+from clipgist.features.work import CLIPS
 from clipgist.store.reader import Store
+from clipgist.store.schemas import LABELS
 from clipgist.video.flags import Flags
-
-OK, PARTIAL, FAILED = "ok", "partial", "failed"
 
 
 class Problem(NamedTuple):
@@ -29,6 +29,8 @@ class Status:
     clips: int
     flagged: dict[str, int]
     windows: dict[str, int]
+    imported: list[str]
+    labelled: dict[str, int]
     images: int
     bytes: int
     problems: list[Problem]
@@ -38,9 +40,7 @@ def sum_up(store: Store) -> Status:
     videos = list(store.video_rows(["source", "status", "reason", "duration_s"]))
     counts = Counter(video["status"] for video in videos)
     clips = store.table(CLIPS, Flags._fields)
-    windows: Counter[str] = Counter()
-    for _, part in store.parts(GIST, ["window"]):
-        windows.update(part["window"].to_pylist())
+    labelled = store.table(LABELS, ["video_id"])["video_id"]
     return Status(
         location=store.location,
         settings=store.card["clips"],
@@ -51,10 +51,9 @@ def sum_up(store: Store) -> Status:
         footage_seconds=sum(video["duration_s"] or 0 for video in videos),
         clips=clips.num_rows,
         flagged={name: sum(clips[name].to_pylist()) for name in Flags._fields},
-        windows={
-            window: windows[window]
-            for window in sorted(windows, key=lambda w: (not w.isdecimal(), len(w), w))
-        },
+        windows=store.windows(),
+        imported=store.imported(),
+        labelled={"videos": len(labelled.unique()), "clips": len(labelled)},
         images=sum(1 for _ in store.images()),
         bytes=sum(entry.size for entry in storage.walk(store.location)),
         problems=sorted(Problem(v["source"], v["status"], v["reason"]) for v in videos if v["status"] != OK),

@@ -19,9 +19,9 @@ from clipgist.inputs.identity import InputFile
 from clipgist.store import lock
 from clipgist.store.card import CARD, Card, check_compatible, read_card
 from clipgist.store.reader import INPUTS, Store, read_part
-from clipgist.store.schemas import INPUTS_SCHEMA, SCHEMAS, VIDEOS
+from clipgist.store.schemas import IMPORTED, INPUTS_SCHEMA, LABELS, SCHEMAS, VIDEOS
 
-_STAGING = "_staging"
+_STAGING, _FIRST_PART = "_staging", "part-0.parquet"
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -36,6 +36,12 @@ class Writer:
             if rows := tables.get(name):
                 part = f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}.parquet"
                 self._put_table(f"{self.store.location}/{name}/{part}", pa.Table.from_pylist(rows, schema))
+
+    def replace(self, name: str, table: pa.Table) -> None:
+        """Swap a table that is always one part, unless that would change nothing."""
+        location = f"{self.store.location}/{name}/{_FIRST_PART}"
+        if not (storage.stat(location) and read_part(location).equals(table)):
+            self._put_table(location, table)
 
     def put_image(self, file_id: str, number: int, window: str, png: bytes) -> None:
         self._put(self.store.image_location(file_id, number, window), png)
@@ -54,7 +60,7 @@ class Writer:
         def doomed(file_id: str, number: int) -> bool:
             return bool(clips.get(file_id, 0) >> number & 1)
 
-        for name in (GIST, CLIPS):
+        for name in (LABELS, IMPORTED, GIST, CLIPS):
             self._rewrite(name, ["file_id", "clip_number"], doomed)
         for file_id, number, window in self.store.images():
             if doomed(file_id, number):
@@ -83,19 +89,29 @@ class Writer:
         if new:
             self._put(f"{self.store.location}/{CARD}", json.dumps(self.store.card, indent=2).encode() + b"\n")
         for name, schema in SCHEMAS.items():
-            if not storage.stat(location := f"{self.store.location}/{name}/part-0.parquet"):
+            if not storage.stat(location := f"{self.store.location}/{name}/{_FIRST_PART}"):
                 self._put_table(location, schema.empty_table())
 
     def _put_table(self, location: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         texts = [field.name for field in table.schema if field.type == pa.string()]
-        pq.write_table(table, sink, compression="zstd", use_dictionary=texts)
+        with pq.ParquetWriter(sink, table.schema, compression="zstd", use_dictionary=texts) as parquet:
+            for group in _row_groups(table):
+                parquet.write_table(group)
         self._put(location, memoryview(sink.getvalue()))
 
     def _put(self, location: str, data: bytes | memoryview) -> None:
         with _writing(self.store.location):
             self._check_lock()
             storage.put(location, data, staging=f"{self.store.location}/{_STAGING}")
+
+
+def _row_groups(table: pa.Table) -> list[pa.Table]:
+    """One for each window, so that a reader of one window decodes no other."""
+    if "window" not in table.column_names:
+        return [table]
+    windows = table["window"].to_pylist()
+    return [table.filter([own == window for own in windows]) for window in dict.fromkeys(windows)]
 
 
 @contextmanager

@@ -53,21 +53,21 @@ class _Run:
 
 
 class Average:
-    """The mean of `count` frames, in the encoder's view and, if asked, at full size."""
+    """The mean of `count` frames in the encoder's view, and whole with at most `side` pixels a side."""
 
-    def __init__(self, count: int, display: Display, *, full_size: bool) -> None:
-        self._remaining, self._display, self._wants_full_size = count, display, full_size
+    def __init__(self, count: int, display: Display, *, side: int) -> None:
+        self._remaining, self._display, self._side = count, display, side
         self._run: _Run | None = None
         self.weight = 0
         self.small: Image | None = None
-        self.full_size: Image | None = None
+        self.whole: Image | None = None
 
     def add(self, planes: Planes, weight: int, time: int) -> None:
         if self._run and not self._run.admits(planes, weight, time):
             self._settle(self._run)
         if run := self._run:
             for total, plane in zip(run.sums, planes.arrays, strict=True):
-                rows = slice(None) if self._wants_full_size else rows_seen(run.layout.height, len(plane))
+                rows = slice(None) if self._side else rows_seen(run.layout.height, len(plane))
                 np.add(part := total[rows], plane[rows], out=part)
             run.count += 1
             run.weight += weight
@@ -88,15 +88,17 @@ class Average:
             )
         )
         self.small = blend([(self.small, self.weight), (small, run.weight)])
-        if self._wants_full_size:
-            size = (max(round(layout.width * self._display.pixel_aspect), 1), layout.height)
-            full_size = turn(
+        if self._side:
+            width, height = layout.width * self._display.pixel_aspect, layout.height
+            scale = min(self._side / max(width, height), 1)
+            size = (max(round(width * scale), 1), max(round(height * scale), 1))
+            whole = turn(
                 to_rgb(
                     [_resize(total.astype(np.float32) / np.float32(run.count), size) for total in sums],
                     layout,
                 )
             )
-            self.full_size = blend([(self.full_size, self.weight), (full_size, run.weight)])
+            self.whole = blend([(self.whole, self.weight), (whole, run.weight)])
         self.weight += run.weight
 
 
@@ -111,4 +113,7 @@ def blend(parts: Sequence[tuple[Image | None, int]]) -> Image:
 
 
 def _resize(image: Image, size: tuple[int, int]) -> Image:
-    return image if image.shape[1::-1] == size else np.asarray(cv2.resize(image, size), np.float32)
+    if image.shape[1::-1] == size:
+        return image
+    method = cv2.INTER_AREA if size[1] < len(image) else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image, size, interpolation=method), np.float32)

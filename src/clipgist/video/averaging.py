@@ -25,7 +25,7 @@ class ClipRequest(NamedTuple):
 class WindowMean(NamedTuple):
     frame_count: int
     small: Image
-    full_size: Image | None
+    whole: Image | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +43,18 @@ def average_clips(
     grid: ClipGrid,
     requests: Sequence[ClipRequest],
     *,
-    full_size: bool = False,
+    side: int = 0,
 ) -> Iterator[ClipMeans]:
-    """The means of the requested clips, in order. A clip that touches damage is left out."""
+    """The means of the requested clips, in order. A clip that touches damage is left out.
+
+    With `side`, each mean also comes as a whole picture of at most that many pixels a side.
+    """
     for wanted, stretch in _stretches(video, timeline, grid, requests):
         sweep, reader = None, PlaneReader()
         for index, frame in enumerate(video.frames(timeline, wanted), wanted.start):
             if sweep is None:
                 display = Display(orientation_of(frame), video.pixel_aspect)
-                sweep = _Sweep(timeline, grid, stretch, display, full_size)
+                sweep = _Sweep(timeline, grid, stretch, display, side)
             for clip in sweep.add(index, reader.read(frame)):
                 if not clip.request.span.touches(timeline.damage):
                     yield clip
@@ -95,10 +98,10 @@ class _Sweep:
         grid: ClipGrid,
         waiting: deque[tuple[ClipRequest, int]],
         display: Display,
-        full_size: bool,
+        side: int,
     ) -> None:
         self._edges, self._grid, self._waiting = timeline.edges, grid, waiting
-        self._display, self._full_size = display, full_size
+        self._display, self._side = display, side
         self._open: deque[_OpenClip] = deque()
         self._due: defaultdict[int, list[tuple[Average, int]]] = defaultdict(list)
         self._segments: dict[Span, Average] = {}
@@ -137,7 +140,7 @@ class _Sweep:
         return self._segments[span]
 
     def _schedule(self, frames: Sequence[int], weights: Sequence[int]) -> Average:
-        average = Average(len(frames), self._display, full_size=self._full_size)
+        average = Average(len(frames), self._display, side=self._side)
         for index, weight in zip(frames, weights, strict=True):
             self._due[index].append((average, weight))
         return average
@@ -147,7 +150,7 @@ class _Sweep:
             window: WindowMean(
                 len(clip.frames) if window == FULL else int(window),
                 blend([(part.small, part.weight) for part in parts]),
-                blend([(part.full_size, part.weight) for part in parts]) if self._full_size else None,
+                blend([(part.whole, part.weight) for part in parts]) if self._side else None,
             )
             for window, parts in clip.parts.items()
         }

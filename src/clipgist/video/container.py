@@ -49,6 +49,18 @@ class _Nameless:
         return self._file.read(count if self._end is None else max(min(count, self._end - self.tell()), 0))
 
 
+def open_media(file: BinaryIO, end: int | None = None) -> InputContainer:
+    """Raises FFmpeg's error for what is not in one of the formats above."""
+    return av.open(
+        _Nameless(file, end),
+        "r",
+        container_options=_OPTIONS,
+        options={"max_pixels": str(MAX_PIXELS)},
+        metadata_errors="replace",
+        buffer_size=1 << 17,
+    )
+
+
 def open_container(file: BinaryIO, end: int | None = None) -> tuple[InputContainer, VideoStream]:
     """Open a file from its start. Only its main picture stream will be demuxed."""
     file.seek(0)
@@ -58,14 +70,7 @@ def open_container(file: BinaryIO, end: int | None = None) -> tuple[InputContain
     file.seek(0)
     try:
         with logged_errors() as errors:
-            container = av.open(
-                _Nameless(file, end),
-                "r",
-                container_options=_OPTIONS,
-                options={"max_pixels": str(MAX_PIXELS)},
-                metadata_errors="replace",
-                buffer_size=1 << 17,
-            )
+            container = open_media(file, end)
     except av.FFmpegError as error:
         if end is None and (end := broken_fragment(file)):
             return open_container(file, end)  # The fragments before a broken one are good.

@@ -39,7 +39,8 @@ class VideoFacts:
 class Video:
     """An open video. `tick` is called whenever reading makes progress."""
 
-    def __init__(self, location: str, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, location: str, tick: Callable[[], None] = lambda: None, *, threads: int = 1) -> None:
+        self._threads = threads
         with ExitStack() as stack:
             file = stack.enter_context(storage.open_file(location))
             self._demuxer = demuxer = stack.enter_context(closing(Demuxer(file, tick)))
@@ -155,7 +156,7 @@ class Video:
         if decoder.is_open:
             decoder.flush_buffers()
         else:
-            decoder.thread_count = 1  # Files and pieces run side by side, which wastes less than threads do.
+            decoder.thread_count, decoder.thread_type = self._threads, "AUTO"
             decoder.options = {"max_pixels": str(MAX_PIXELS)}
             if self.facts.codec == "h264" and min(self.facts.width, self.facts.height) >= _SHORTCUT_SIDE:
                 decoder.options["skip_loop_filter"] = "noref"

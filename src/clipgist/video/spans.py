@@ -57,6 +57,13 @@ class ClipGrid:
             return Span(0, duration)
         return Span(index * self.stride, index * self.stride + self.length)
 
+    def ending(self, last_frame: Span) -> Span | None:
+        """One more clip, aligned to the video's end, if the grid's last one leaves something unseen."""
+        reached = self.span(self.indices(last_frame.end)[-1], last_frame.end).end
+        if last_frame.start >= reached or last_frame.end - reached > self._tolerance:
+            return Span(last_frame.end - self.length, last_frame.end)
+        return None
+
     def segments(self, clip: Span) -> list[Span]:
         """A clip cut wherever any clip starts or ends, so that overlapping clips share whole segments."""
         starts = range(clip.start, clip.end, self.stride)
@@ -87,3 +94,9 @@ def window_indices(frame_count: int, window: str) -> list[int] | None:
     if window == FULL or int(window) >= frame_count:
         return None
     return [int(index) for index in np.linspace(0, frame_count - 1, int(window))]
+
+
+def clock(seconds: float) -> str:
+    """A time as a player shows it."""
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}" if minutes >= 60 else f"{minutes}:{rest:02d}"

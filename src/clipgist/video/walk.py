@@ -1,6 +1,6 @@
 """Generated footage: a walk down a drawn street, for the demo and the tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
 
@@ -11,13 +11,22 @@ from numpy.typing import NDArray
 
 _PACE = 1.6  # Metres a second.
 _PLOT, _PLOTS_IN_VIEW, _HALF_STREET, _EYE = 7.0, 9, 5.0, 1.7
+_TREE_LINE, _CROWN = 3.2, np.linspace(0, 2 * np.pi, 14, endpoint=False)
 
 Colour = tuple[float, ...]
 Point = tuple[float, float, float]
+Trees = Callable[[float], float]
+"""How green the street is at each time, from 0 to 1."""
 
 
 def write_walk(
-    path: Path, *, seconds: float, seed: int = 0, size: tuple[int, int] = (640, 360), rate: int = 30
+    path: Path,
+    *,
+    seconds: float,
+    seed: int = 0,
+    size: tuple[int, int] = (640, 360),
+    rate: int = 30,
+    trees: Trees | None = None,
 ) -> None:
     """Write an H.264 file, whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,19 +34,21 @@ def write_walk(
     with open(draft, "wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "g": str(2 * rate)})
         stream.width, stream.height = size
-        for image in islice(walk_frames(seed=seed, size=size, rate=rate), round(seconds * rate)):
+        for image in islice(walk_frames(seed=seed, size=size, rate=rate, trees=trees), round(seconds * rate)):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
     draft.replace(path)
 
 
-def walk_frames(*, seed: int, size: tuple[int, int], rate: float) -> Iterator[NDArray[np.uint8]]:
+def walk_frames(
+    *, seed: int, size: tuple[int, int], rate: float, trees: Trees | None = None
+) -> Iterator[NDArray[np.uint8]]:
     """RGB frames without end. The picture at a given time depends on the seed alone."""
     width, height = size
     sky = np.random.default_rng(seed).uniform((90, 130, 170), (230, 190, 240))
     backdrop = np.repeat(np.linspace(sky, (235, 225, 210), height)[:, None], width, axis=1).astype(np.uint8)
     for number in count():
-        yield _Camera(backdrop.copy(), number / rate).draw_street(seed)
+        yield _Camera(backdrop.copy(), number / rate).draw_street(seed, trees)
 
 
 class _Camera:
@@ -48,7 +59,7 @@ class _Camera:
         self._centre = np.array([width * (0.5 + 0.06 * np.sin(time / 2)), height * 0.55])
         self._focus = np.array([0.6 * width, -1.07 * height])
 
-    def draw_street(self, seed: int) -> NDArray[np.uint8]:
+    def draw_street(self, seed: int, trees: Trees | None) -> NDArray[np.uint8]:
         here = self._position[2]
         self._ground(-99, 99, here, here + 999, (150, 145, 138))
         self._ground(-3, 3, here, here + 999, (82, 84, 90))
@@ -71,7 +82,18 @@ class _Camera:
                             z + 2,
                             tuple(random.uniform(30, 70) * np.array((1, 1.2, 1.5))),
                         )
+            for x in (-_TREE_LINE, _TREE_LINE) if trees else ():
+                # A tree is most in view a few seconds before it is passed.
+                self._tree(x, start, 2.2 * trees(start / _PACE - 5) if trees else 0)
         return self._image
+
+    def _tree(self, x: float, z: float, radius: float) -> None:
+        if radius > 0.3:
+            self._fill(
+                [(x - 0.15, 0, z), (x - 0.15, 2.5, z), (x + 0.15, 2.5, z), (x + 0.15, 0, z)], (90, 60, 35)
+            )
+            crown = [(x + radius * np.cos(a), 2 + radius * (1 + np.sin(a)), z) for a in _CROWN]
+            self._fill(crown, (40, 120 + 30 * np.sin(z), 50))
 
     def _ground(self, left: float, right: float, near: float, far: float, colour: Colour) -> None:
         self._fill([(left, 0, near), (right, 0, near), (right, 0, far), (left, 0, far)], colour)

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from clipgist.errors import harmless
+
 _LOG_SECONDS = 15
 # The time left follows the recent rate, since a cluster grows and shrinks.
 _RATE_SECONDS = 120
@@ -41,11 +43,12 @@ class Progress:
             self._bar.stop()
 
     def note(self, message: str) -> None:
-        self._console.print(message)
+        self._console.print(harmless(message))
 
     def stage(self, description: str) -> None:
         """Say what is being waited for."""
-        self._bar.update(self._task, description=description)
+        self._bar.update(self._task, description=harmless(description))
+        self._log(description)
 
     def clips(self, done: int, total: int) -> None:
         now, total = time.monotonic(), max(total, done)
@@ -57,6 +60,9 @@ class Progress:
             rate = (done - before) / (now - began)
             text += f", {rate:.1f} a second, {timedelta(seconds=round((total - done) / rate))} left"
         self._bar.update(self._task, completed=done, total=total + (done == total), description=text)
-        if not self._live and now - self._logged > _LOG_SECONDS:
+        self._log(text)
+
+    def _log(self, text: str) -> None:
+        if not self._live and (now := time.monotonic()) - self._logged > _LOG_SECONDS:
             self._logged = now
             self.note(text)

@@ -1,0 +1,63 @@
+"""Each way in which a run differs from the paper."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clipgist.errors import plural
+from clipgist.evaluation.corpus import Corpus
+from clipgist.features.work import window_of
+from clipgist.settings.extract import PAPER_WINDOWS
+from clipgist.settings.study import StudySettings
+from clipgist.store.reader import Store
+
+
+def departures(
+    store: Store, corpus: Corpus, pathways: Sequence[str], settings: StudySettings
+) -> list[dict[str, str]]:
+    found = _compare(store, corpus, pathways, settings)
+    return [{"what": what, "paper": paper, "here": here} for what, paper, here in found if paper != here]
+
+
+def _compare(
+    store: Store, corpus: Corpus, pathways: Sequence[str], settings: StudySettings
+) -> Iterator[tuple[str, str, str]]:
+    paper, cutting = StudySettings(store="-", out="-", preset="paper"), store.card["clips"]
+
+    def both(what: str, name: str, form: str, off: str = "no limit") -> tuple[str, str, str]:
+        values: list[Any] = [getattr(one, name) for one in (paper, settings)]
+        return what, *(form.format(value) if value else off for value in values)  # type: ignore[return-value]
+
+    yield (
+        "Videos",
+        "61 city walks, 50,380 clips",
+        f"{plural(len(corpus.videos), 'video')}, {plural(len(corpus), 'clip')}",
+    )
+    yield "Labels", "real heatmaps", "invented" if corpus.invented else "real heatmaps"
+    yield "Clips", "10 s, every 5 s", "{clip_seconds:g} s, every {stride_seconds:g} s".format(**cutting)
+    yield both("Shortest video", "min_minutes", "over {:g} minutes")
+    yield both("Least heatmap sum", "min_heat_sum", "{:g}")
+    yield "Trimmed from each end", "300 s", f"{max(settings.trim_seconds, cutting['trim_seconds']):g} s"
+    listed = bool(settings.blacklist) or any(file.blacklist for file in store.inputs())
+    ways = ["a blacklist"] * listed + ["automatic flags"] * settings.skip_flagged
+    yield (
+        "Cuts and occlusions",
+        "removed by a blacklist",
+        f"removed by {' and '.join(ways)}" if ways else "kept",
+    )
+    yield "Decoding", "clips saved as files, averaged in 8 bits", "spans of the video, averaged exactly"
+    yield "Windows", ", ".join(PAPER_WINDOWS), ", ".join(store.windows())
+    yield "Headline's pathway", "gist:full", pathways[0]
+    kinds = dict.fromkeys("gist" if window_of(name) else name for name in pathways)
+    yield "Pathways", "gist, keywords, audio", ", ".join(kinds)
+    yield both("Headline's target", "target", "{}")
+    yield "Weighted target", "standardised over all clips", "standardised on each training fold"
+    yield both("Headline's penalty", "alpha", "alpha = {:g}", "tuned within the training folds")
+    yield "Folds", "not stated", "whole videos, or blocks of one, with shuffled clips beside them"
+    yield "R²", "the mean over folds", "of all held-out predictions together"
+    yield both("Clips for the W curve", "window_clips", "at most {:,}", "all")
+    sampled = 0 < settings.check_clips < len(corpus)
+    yield "Clips for SVR and XGBoost", "all", f"{settings.check_clips:,}" if sampled else "all"
+    yield both("Videos for the classifiers", "moment_videos", "at most {:,}", "all")
+    yield both("Clips a video for the classifiers", "moment_clips", "at most {:,}", "all")
+    yield "Other learners' settings", "not stated", "balanced classes, 32 trees in a forest, 100 in XGBoost"
+    yield "Experiments", ", ".join(sorted(paper.experiments)), ", ".join(sorted(settings.experiments))

@@ -1,0 +1,133 @@
+"""The replay study, from a store to its results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from clipgist.analysis import across, moments, within
+from clipgist.analysis.departures import departures
+from clipgist.analysis.fits import POSITION, Fits, Run, label
+from clipgist.errors import UsageError, plural
+from clipgist.evaluation.corpus import Corpus, select_corpus
+from clipgist.evaluation.metrics import Figures, r2
+from clipgist.features.work import GIST
+from clipgist.models.validation import too_few
+from clipgist.settings.study import StudySettings
+from clipgist.store.reader import Store
+from clipgist.store.vectors import Vectors
+
+INVENTED = "The labels are invented, so these figures say nothing about what people replay."
+
+
+@dataclass(frozen=True)
+class Study:
+    results: dict[str, Any]
+    corpus: Corpus
+    headline: Run | None
+
+
+def run_study(store: Store, settings: StudySettings, say: Callable[[str], None]) -> Study:
+    say("Reading the store")
+    vectors = Vectors(store)
+    # The headline's pathway is fixed beforehand. The best of several would flatter.
+    pathways = vectors.resolve(settings.features or vectors.main or [GIST])
+    corpus, left_out = select_corpus(store, settings)
+    if not (usable := vectors.have(pathways[:1], corpus["clip_id"])).any():
+        raise UsageError(f"no labelled clip of {store.location} has {pathways[0]}")
+    left_out |= {} if usable.all() else {"no features": int((~usable).sum())}
+    corpus, fits, target = corpus.where(usable), Fits(vectors, settings, say), settings.target
+    statement = too_few(corpus, target)
+    run = None if statement else fits.run(pathways[:1], corpus, target)
+    headline: Figures = dict.fromkeys(("r2", "mse", "spearman")) | {"statement": statement}
+    if run:
+        headline |= run.figures | run.validation.verdict(run.predicted)
+    # With one pathway, the rival is a single frame if the store has that, and else position in the video.
+    rivals = [name for name in vectors.windows if name != pathways[0]][:1] or [POSITION]
+    contenders = pathways if len(pathways) > 1 else pathways + rivals
+
+    def on_shared_clips(names: list[str], experiment: Callable[[Corpus], across.Section]) -> across.Section:
+        """Pathways are compared only on the clips that have them all."""
+        shared = corpus.where(vectors.have([name for name in names if name != POSITION], corpus["clip_id"]))
+        note = f"Run on the {len(shared):,} of {len(corpus):,} clips that have every pathway compared here."
+        section = experiment(shared)
+        return section | {"notes": [note] * (len(shared) < len(corpus)) + section["notes"]}
+
+    experiments: list[tuple[str, str, list[str], Callable[[Corpus], across.Section]]] = [
+        ("features", "features", pathways, lambda c: across.compare_features(fits, c, pathways, settings)),
+        ("features", "paired", contenders, lambda c: across.pick_winners(fits, c, contenders, target)),
+        (
+            "per-video",
+            "per_video",
+            contenders,
+            lambda c: within.per_video(fits, c, contenders, settings, say),
+        ),
+        (
+            "windows",
+            "windows",
+            vectors.windows,
+            lambda c: across.compare_windows(fits, c, vectors.windows, settings),
+        ),
+        ("checks", "checks", pathways, lambda c: across.check_learners(fits, c, pathways, settings)),
+        ("moments", "top_moments", pathways, lambda c: moments.top_moments(fits, c, pathways, settings, say)),
+    ]
+    sections = {}
+    for option, name, compared, experiment in experiments:
+        if option in settings.experiments:
+            say(f"Running the experiment '{option}'")
+            sections[name] = on_shared_clips(compared, experiment)
+    results = {
+        "finding": _finding(headline, corpus),
+        "warnings": [INVENTED] if corpus.invented else [],
+        "headline": headline,
+        **sections,
+        "corpus": {
+            "videos": len(corpus.videos),
+            "clips": len(corpus),
+            "invented_labels": corpus.invented,
+            "left_out": left_out,
+        },
+        "videos": _videos(corpus, run),
+        "differences_from_paper": departures(store, corpus, pathways, settings),
+        "settings": settings.model_dump(exclude={"store", "out", "blacklist"})
+        | {"features": label(pathways)},
+        "store": store.card,
+        "clipgist": version("clipgist"),
+    }
+    return Study(results, corpus, run)
+
+
+def _videos(corpus: Corpus, run: Run | None) -> list[Figures]:
+    return [
+        {
+            "video_id": video.video_id,
+            "title": video.title,
+            "duration_s": video.seconds,
+            "views": video.heatmap.views,
+            "clips": rows.stop - rows.start,
+            "fold": int(run.validation.folds.fold[rows.start]) if run else None,
+            "r2": r2(run.validation.target[rows], run.predicted[rows]) if run else None,
+        }
+        for video, rows in corpus.by_video()
+    ]
+
+
+def _finding(headline: Figures, corpus: Corpus) -> str:
+    if statement := headline["statement"]:
+        return str(statement)
+    low, high = headline["intervals"]["r2"]
+    figure = f"R² {headline['r2']:.2f} (95% interval {low:.2f} to {high:.2f})"
+    subject = f"{headline['features']} predicts {'the invented labels' if corpus.invented else 'replays'}"
+    where = f"on {plural(headline['videos'], 'held-out video')}"
+    if not headline["signal"]:
+        shuffled = headline["shuffled"]["r2"]
+        trap = f", and the {shuffled:.2f} of shuffled folds comes from recognising neighbouring clips"
+        return (
+            f"There is no signal {where}: {subject} with {figure}, "
+            f"which cannot be told from guessing the mean{trap if shuffled > high + 0.05 else ''}."
+        )
+    position = headline["baselines"]["position"]["r2"]
+    how = "better than" if headline["beats_position"] else "but not clearly better than"
+    return (
+        f"{where.capitalize()}, {subject} with {figure}, {how} position in the video alone ({position:.2f})."
+    )

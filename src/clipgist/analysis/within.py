@@ -1,0 +1,123 @@
+"""A model for each video, tested on stretches of it that were held out."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from sklearn.linear_model import Ridge as PlainRidge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from clipgist.analysis.across import Section
+from clipgist.analysis.fits import Fits, label
+from clipgist.evaluation import folds
+from clipgist.evaluation.corpus import Corpus, Floats, LabelledVideo
+from clipgist.evaluation.metrics import (
+    MIN_VIDEOS,
+    Figures,
+    is_above_zero,
+    mean_of_videos,
+    r2,
+    signed_rank,
+    with_intervals,
+)
+from clipgist.models.solver import Ridge
+from clipgist.models.validation import PAPER_ALPHA, predict_held_out
+from clipgist.settings.study import StudySettings
+from clipgist.store.vectors import Matrix
+
+MIN_CLIPS = 30
+_FOLDS = 3
+_FIGURES = ("r2", "r2_alpha_1", "r2_shuffled")
+
+
+def long_videos(
+    corpus: Corpus, target: str, count: int
+) -> tuple[list[tuple[LabelledVideo, slice]], list[str]]:
+    """The videos that can be cut into `count` blocks with gaps between, and a note on the rest."""
+
+    def is_usable(clips: Corpus) -> bool:
+        if len(clips) < MIN_CLIPS or not np.ptp(clips[target]):
+            return False
+        split = folds.blocks(clips, count)
+        return all(split.train(fold).sum() >= MIN_CLIPS // 5 for fold in range(count))
+
+    usable = [(video, rows) for video, rows in corpus.by_video() if is_usable(corpus.where(rows))]
+    total = len(corpus.videos)
+    note = (
+        f"{total - len(usable):,} of {total:,} videos are left out: holding out a stretch takes {MIN_CLIPS} "
+        "clips, and a curve that varies and has bins much shorter than the video."
+    )
+    return usable, [note] if len(usable) < total else []
+
+
+def per_video(
+    fits: Fits, corpus: Corpus, contenders: Sequence[str], settings: StudySettings, say: Callable[[str], None]
+) -> Section:
+    videos, notes = long_videos(corpus, settings.target, _FOLDS)
+    found: dict[str, list[Figures]] = {label([pathway]): [] for pathway in contenders}
+    for pathway in contenders if videos else ():
+        matrix, name = fits.matrix(pathway, corpus), label([pathway])
+        for number, (video, rows) in enumerate(videos, 1):
+            say(f"Within videos, {name}: {number} of {len(videos)}")
+            figures = _fit_video(corpus.where(rows), matrix[rows], settings)
+            found[name].append(
+                {"video_id": video.video_id, "title": video.title, "features": name, **figures}
+            )
+    if 0 < len(videos) < MIN_VIDEOS:
+        notes.append(f"Too few videos for intervals or a verdict: those take {MIN_VIDEOS}.")
+    return {
+        "rows": [row for rows in found.values() for row in rows],
+        "summary": [_sum_up(name, rows, settings.seed) for name, rows in found.items() if rows],
+        "comparisons": list(_compare(found)) if videos else [],
+        "notes": notes,
+    }
+
+
+def _fit_video(clips: Corpus, matrix: Matrix, settings: StudySettings) -> Figures:
+    target: Floats = clips[settings.target]
+    blocks = folds.blocks(clips, _FOLDS)
+
+    def as_in_the_paper(split: folds.Folds) -> float:
+        predicted = np.empty(len(target))
+        for fold in range(_FOLDS):
+            model, train, test = (
+                make_pipeline(StandardScaler(), PlainRidge(PAPER_ALPHA)),
+                split.train(fold),
+                split.test(fold),
+            )
+            predicted[test] = model.fit(matrix[train].astype(float), target[train]).predict(matrix[test])
+        return r2(target, predicted)
+
+    return {
+        "clips": len(clips),
+        "r2": r2(target, predict_held_out(Ridge([matrix], target, blocks), _FOLDS, None)[0]),
+        "r2_alpha_1": as_in_the_paper(blocks),
+        "r2_shuffled": as_in_the_paper(folds.shuffled(len(clips), settings.seed, _FOLDS)),
+    }
+
+
+def _sum_up(name: str, rows: Sequence[Figures], seed: int) -> Figures:
+    means = with_intervals(
+        {figure: mean_of_videos([row[figure] for row in rows], seed) for figure in _FIGURES}
+    )
+    return means | {
+        "features": name,
+        "videos": len(rows),
+        "median_r2": float(np.median([row["r2"] for row in rows])),
+        "signal": is_above_zero(means["intervals"]["r2"]) if len(rows) >= MIN_VIDEOS else None,
+    }
+
+
+def _compare(found: dict[str, list[Figures]]) -> Iterator[Figures]:
+    """The first pathway against each other one."""
+    (first, ours), *others = found.items()
+    for second, theirs in others:
+        pairs = list(zip(ours, theirs, strict=True))
+        gains = np.array([a["r2"] - b["r2"] for a, b in pairs])
+        yield {
+            "first": first,
+            "second": second,
+            **signed_rank(gains),
+            "shuffled_wins": sum(a["r2_shuffled"] > b["r2_shuffled"] for a, b in pairs),
+            "gains": {row["video_id"]: gain for row, gain in zip(ours, gains.tolist(), strict=True)},
+        }

@@ -1,0 +1,35 @@
+"""`clipgist fetch`."""
+
+from collections import Counter
+from typing import Any
+
+import typer
+
+from clipgist.cli.options import options_from
+from clipgist.cli.output import counts, say, show
+from clipgist.settings.fetch import FetchSettings
+
+
+@options_from(FetchSettings)
+def fetch(**settings: Any) -> None:
+    """Download the videos that have a replay heatmap, with their info files.
+
+    Other options, such as --cookies FILE, go to yt-dlp. Running it again does only what is missing.
+    """
+    from clipgist.fetching import fetch as fetching
+
+    summary = fetching.fetch(settings.pop("links") or None, **settings)
+    for kind, passed in (("skipped", summary.skipped), ("failed", summary.failed)):
+        for one in passed:
+            say(f"{kind:<9}{one.link}{f' ({one.title})' if one.title else ''}: {one.reason}")
+    facts = {
+        "Videos": counts({"fetched": len(summary.fetched), "here already": len(summary.present)}) or "none",
+        "Skipped": "; ".join(
+            f"{n:,}: {why}" for why, n in Counter(s.reason for s in summary.skipped).items()
+        ),
+        "Failed": f"{len(summary.failed):,}, which the next run tries again" if summary.failed else "",
+        "Folder": summary.out,
+    }
+    show(facts)
+    if summary.failed:
+        raise typer.Exit(1)

@@ -1,0 +1,37 @@
+"""`clipgist predict`."""
+
+from typing import Annotated
+
+import typer
+
+from clipgist.cli.options import JsonOption, ModelOption, StoreArgument
+from clipgist.cli.output import figures, say, show, warn
+from clipgist.errors import plural
+from clipgist.tables.writing import to_json
+
+
+def predict(
+    store: StoreArgument,
+    model: ModelOption,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .parquet or .csv.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Score every clip of a store, and measure the model where clips have labels."""
+    from clipgist.models import prediction
+
+    found = prediction.predict(store, model, out)
+    if as_json:
+        fields = {name: value for name, value in vars(found).items() if name != "table"}
+        say(to_json({"clips": found.table.num_rows} | fields))
+        return
+    facts = {
+        "Scores": f"{out} ({plural(found.table.num_rows, 'clip')})",
+        "Lacking": f"{plural(found.unscored, 'clip')} without the model's features" if found.unscored else "",
+    }
+    for name, own, remark in (
+        ("Unseen", found.unseen, "that the model did not learn from"),
+        ("Seen", found.seen, "that the model learnt from, so this flatters it"),
+    ):
+        facts[name] = f"{figures(own)}, on {plural(own['videos'], 'video')} {remark}" if own else ""
+    show(facts)
+    warn(found.warnings)

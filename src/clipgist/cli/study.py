@@ -1,0 +1,19 @@
+"""`clipgist study`."""
+
+from typing import Any
+
+from clipgist.cli.options import options_from
+from clipgist.cli.output import say, show, warn
+from clipgist.settings.study import StudySettings
+
+
+@options_from(StudySettings)
+def study(**settings: Any) -> None:
+    """Run the replay study on a labelled store, and write its report."""
+    from clipgist.reports import study as reporting
+
+    chosen = StudySettings.load(**settings)
+    results = reporting.study(**chosen.model_dump())
+    say(results["finding"])
+    warn(results["warnings"])
+    show({"Report": f"{chosen.out.rstrip('/')}/{reporting.REPORT}"})

@@ -1,0 +1,130 @@
+"""The labelled clips that pass the corpus rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.errors import UsageError, plural
+from clipgist.inputs.blacklist import read_blacklist
+from clipgist.inputs.identity import apply_blacklist
+from clipgist.labels.heatmap import Heatmap
+from clipgist.settings.corpus import CorpusSettings
+from clipgist.store.curves import Curves
+from clipgist.store.reader import Store
+from clipgist.video.spans import END_TOLERANCE, SECOND
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class LabelledVideo:
+    video_id: str
+    heatmap: Heatmap
+    seconds: float
+
+    @property
+    def title(self) -> str:
+        return self.heatmap.title or self.video_id
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Clips in order of video and time."""
+
+    clips: dict[str, NDArray[Any]]
+    """The columns of `clips/`, with `centre_s` and each target."""
+    known: dict[str, LabelledVideo]
+
+    def __len__(self) -> int:
+        return len(self.clips["clip_id"])
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self.clips[column]
+
+    def where(self, rows: Mask | slice | NDArray[np.intp]) -> Self:
+        return replace(self, clips={name: column[rows] for name, column in self.clips.items()})
+
+    def by_video(self) -> Iterator[tuple[LabelledVideo, slice]]:
+        stop = 0
+        for video_id, count in Counter(self["video_id"].tolist()).items():
+            yield self.known[video_id], slice(stop, stop := stop + count)
+
+    @property
+    def videos(self) -> list[LabelledVideo]:
+        return [video for video, _ in self.by_video()]
+
+    @property
+    def groups(self) -> NDArray[np.intp]:
+        """Each clip's video, as its place in `videos`."""
+        counts = [rows.stop - rows.start for _, rows in self.by_video()]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @property
+    def invented(self) -> bool:
+        return any(video.heatmap.invented for video in self.videos)
+
+
+def labelled_corpus(curves: Curves) -> Corpus:
+    clips = {name: curves.clips[name].to_numpy() for name in curves.clips.column_names}
+    known = {}
+    for video_id, heatmap in curves.heatmaps.items():
+        seconds, exact = curves.lengths[video_id]
+        known[video_id] = LabelledVideo(video_id, heatmap, seconds if exact else max(seconds, heatmap.length))
+    corpus = Corpus(clips | curves.targets | {"centre_s": curves.centres}, known)
+    return corpus.where(~np.isnan(corpus["heat"]))
+
+
+def select_corpus(store: Store, settings: CorpusSettings) -> tuple[Corpus, dict[str, int]]:
+    """The clips to learn from, and how many were left out for each reason."""
+    curves = Curves(store)
+    corpus = labelled_corpus(curves)
+    if not len(corpus):
+        raise UsageError(
+            f"{store.location} has no labelled clips. Keep yt-dlp's .info.json files beside the videos, "
+            "or add labels with `clipgist labels`"
+        )
+    left_out = Counter({"no label": len(curves.centres) - len(corpus)})
+    reasons = np.full(len(corpus), "", object)
+    for reason, rows in reversed(list(_objections(store, corpus, settings))):
+        reasons[rows] = reason
+    left_out.update(reasons[reasons != ""].tolist())
+    if (reasons != "").all():
+        why = "; ".join(f"{reason} ({plural(count, 'clip')})" for reason, count in (+left_out).items())
+        raise UsageError(f"no clip of {store.location} is left to learn from: {why}")
+    return corpus.where(reasons == ""), dict(+left_out)
+
+
+def _objections(store: Store, corpus: Corpus, settings: CorpusSettings) -> Iterator[tuple[str, Any]]:
+    files = store.inputs()
+    if settings.blacklist:
+        files, unused = apply_blacklist(files, blacklist := read_blacklist(settings.blacklist))
+        if blacklist and unused == blacklist.keys():
+            raise UsageError(f"{settings.blacklist} names no video of {store.location}")
+    spans = {file.video_id: file.blacklist for file in files}
+    samples = {file.video_id: file.sample for file in files if file.start is None}
+    seen: set[object] = set()
+    for video, rows in corpus.by_video():
+        # A copy in another fold would let a model be tested on what it has learnt.
+        marks = {
+            (video.heatmap.name, video.heatmap.value),
+            (samples.get(video.video_id) or video.video_id, video.heatmap.value),
+        }
+        if marks & seen:
+            yield "a second copy of a video", rows
+        seen |= marks
+        if objection := settings.objection(video.seconds, sum(video.heatmap.value)):
+            yield objection, rows
+        start, end, places = corpus["start_s"][rows], corpus["end_s"][rows], np.arange(rows.start, rows.stop)
+        if trim := settings.trim_seconds:
+            near = (start < trim) | (end > video.seconds - trim + END_TOLERANCE / SECOND)
+            yield f"within {trim:g} s of an end", places[near]
+        for span in spans.get(video.video_id, ()):
+            yield "blacklisted", places[(span.start / SECOND < end) & (start < span.end / SECOND)]
+    if settings.skip_flagged:
+        yield "a scene cut or a covered lens", corpus["scene_cut"] | corpus["covered"]
+    yield "no view count", np.isnan(corpus[settings.target])

@@ -1,0 +1,52 @@
+"""Ways to hold clips out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.evaluation.corpus import Corpus, Mask
+
+FOLDS = 5
+GAP_BINS = 2
+
+
+@dataclass(frozen=True)
+class Folds:
+    fold: NDArray[np.intp]
+    """The fold that tests each clip."""
+    barred: Mask
+    """For each fold, the clips that may not be learnt from while it is held out."""
+
+    def __len__(self) -> int:
+        return len(self.barred)
+
+    def test(self, fold: int) -> Mask:
+        return np.asarray(self.fold == fold)
+
+    def train(self, *held_out: int) -> Mask:
+        return np.asarray(~self.barred[list(held_out)].any(axis=0))
+
+
+def by_video(groups: NDArray[np.intp], seed: int) -> Folds:
+    """Whole videos, dealt out at random. There are fewer folds only where there are fewer videos."""
+    videos = int(groups.max()) + 1
+    return _partition(np.random.default_rng(seed).permutation(videos)[groups] % FOLDS)
+
+
+def shuffled(clips: int, seed: int, count: int = FOLDS) -> Folds:
+    """Clips dealt out at random, so that a test clip's neighbours are learnt from. It flatters."""
+    return _partition(np.random.default_rng(seed).permutation(clips) % count)
+
+
+def blocks(clips: Corpus, count: int) -> Folds:
+    """Stretches of one video. No clip within two heatmap bins of a stretch is learnt from."""
+    [video], start, end = clips.videos, clips["start_s"], clips["end_s"]
+    gap = GAP_BINS * video.heatmap.bin_seconds
+    fold = np.arange(len(clips)) * count // len(clips)
+    tests = [fold == number for number in np.unique(fold)]
+    return Folds(fold, np.array([(end > start[t].min() - gap) & (start < end[t].max() + gap) for t in tests]))
+
+
+def _partition(fold: NDArray[np.intp]) -> Folds:
+    return Folds(fold, fold == np.arange(fold.max() + 1)[:, None])

@@ -1,0 +1,108 @@
+"""Figures over many clips. Videos, not clips, are what is independent, so they are what is resampled."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from clipgist.evaluation.corpus import Floats
+
+MIN_VIDEOS = 5
+# With fewer, even a clean sweep is not significant at 0.05.
+MIN_VIDEOS_TO_TEST = 6
+RESAMPLES = 2000
+
+Figures = dict[str, Any]
+Groups = NDArray[np.intp]
+
+
+def regression(truth: Floats, predicted: Floats, groups: Groups, seed: int) -> Figures:
+    """R², MSE and Spearman's rho of all the clips together, with 95% intervals."""
+    a, b = stats.rankdata(truth) / len(truth), stats.rankdata(predicted) / len(truth)
+    errors = _sums(groups, *_error_terms(truth, predicted))
+    ranks = _sums(groups, np.ones_like(a), a, b, a * a, b * b, a * b)
+    found = {
+        "r2": _estimate(_r2, errors, seed),
+        "mse": _estimate(lambda sums: sums[..., 3] / sums[..., 0], errors, seed),
+        "spearman": _estimate(_correlation, ranks, seed),
+    }
+    return with_intervals(found) | {"videos": len(errors), "clips": len(truth)}
+
+
+def with_intervals(estimates: dict[str, tuple[float, list[float] | None]]) -> Figures:
+    return {name: value for name, (value, _) in estimates.items()} | {
+        "intervals": {name: interval for name, (_, interval) in estimates.items()}
+    }
+
+
+def mean_of_videos(values: Sequence[float], seed: int) -> tuple[float, list[float] | None]:
+    """The mean over the videos for which a figure is defined."""
+    defined = np.array([(1, value) for value in values if np.isfinite(value)]).reshape(-1, 2)
+    return _estimate(lambda sums: sums[..., 1] / sums[..., 0], defined, seed)
+
+
+def r2(truth: Floats, predicted: Floats) -> float:
+    return float(1 - np.mean((truth - predicted) ** 2) / truth.var()) if np.ptp(truth) else np.nan
+
+
+def paired(truth: Floats, first: Floats, second: Floats, groups: Groups, seed: int) -> Figures:
+    """How much better the first predictions are. The test is Wilcoxon's, on each video's mean error."""
+    sums = _sums(groups, *_error_terms(truth, first), (truth - second) ** 2)
+    gain, interval = _estimate(lambda s: _r2(s) - _r2(s[..., [0, 1, 2, 4]]), sums, seed)
+    return {"r2_gain": gain, "interval": interval, **signed_rank((sums[:, 4] - sums[:, 3]) / sums[:, 0])}
+
+
+def signed_rank(gains: Floats) -> Figures:
+    """Wins, losses and a two-sided p, which is None where the videos are too few."""
+    p = None
+    if len(gains) >= MIN_VIDEOS_TO_TEST:
+        p = float(stats.wilcoxon(gains).pvalue) if gains.any() else 1.0
+    return {"wins": int((gains > 0).sum()), "losses": int((gains < 0).sum()), "videos": len(gains), "p": p}
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """p values that allow for there being several tests."""
+    order = np.argsort(ps)
+    adjusted = np.maximum.accumulate(np.sort(ps) * np.arange(len(ps), 0, -1)).clip(max=1)
+    return [float(p) for p in adjusted[np.argsort(order)]]
+
+
+def is_above_zero(interval: Sequence[float] | None) -> bool:
+    return interval is not None and interval[0] > 0
+
+
+def _error_terms(truth: Floats, predicted: Floats) -> tuple[Floats, ...]:
+    centred = truth - truth.mean()
+    return np.ones_like(truth), centred, centred**2, (truth - predicted) ** 2
+
+
+def _sums(groups: Groups, *terms: Floats) -> Floats:
+    return np.column_stack([np.bincount(groups, term) for term in terms]).astype(float)
+
+
+def _r2(sums: Floats) -> Floats:
+    count, total, squares, errors = np.moveaxis(sums[..., :4], -1, 0)
+    spread = squares - total**2 / count
+    return np.where(spread > 1e-12 * count, 1 - errors / spread, np.nan)
+
+
+def _correlation(sums: Floats) -> Floats:
+    count, a, b, aa, bb, ab = np.moveaxis(sums, -1, 0)
+    spread = (aa - a * a / count) * (bb - b * b / count)
+    return np.where(spread > 1e-12 * count**2, (ab - a * b / count) / np.sqrt(spread), np.nan)
+
+
+def _estimate(
+    figure: Callable[[Floats], Floats], sums: Floats, seed: int
+) -> tuple[float, list[float] | None]:
+    """A figure of the videos' sums, and its percentile interval if there are videos enough."""
+    with np.errstate(all="ignore"):
+        value, count = float(figure(sums.sum(axis=0))), len(sums)
+        if count < MIN_VIDEOS or not np.isfinite(value):
+            return value, None
+        random = np.random.default_rng(seed)
+        draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+        resampled = figure(np.array([times @ sums for times in draws]))
+    return value, np.nanquantile(resampled, [0.025, 0.975]).tolist()

@@ -1,0 +1,67 @@
+"""The metrics of video summarisation: how well the moments of one video are put in order."""
+
+import numpy as np
+from scipy import stats
+
+from clipgist.evaluation.corpus import Corpus, Floats, Mask
+from clipgist.evaluation.metrics import Figures, mean_of_videos, with_intervals
+
+NAMES = ("kendall", "spearman", "map50", "map15", "precision15", "precision30", "precision50")
+_SEGMENT_SECONDS, _BINS, _MIN_CLIPS = 5, 100, 4
+
+
+def ranking(corpus: Corpus, predicted: Floats, seed: int) -> Figures:
+    """Each metric for each video, then averaged."""
+    videos = [rank_video(corpus.where(rows), predicted[rows]) for _, rows in corpus.by_video()]
+    means = {name: mean_of_videos([video[name] for video in videos if video], seed) for name in NAMES}
+    return with_intervals(means) | {"videos": sum(map(bool, videos))}
+
+
+def rank_video(clips: Corpus, predicted: Floats) -> dict[str, float]:
+    """Nothing where the video has too few clips, or no moment that stands above another."""
+    [video], heat = clips.videos, clips["heat"]
+    if len(clips) < _MIN_CLIPS or not np.ptp(heat):
+        return {}
+    segments = _sample(clips, predicted, np.arange(_SEGMENT_SECONDS / 2, video.seconds, _SEGMENT_SECONDS))
+    bins = _sample(clips, predicted, (np.arange(_BINS) + 0.5) * video.seconds / _BINS)
+    varies = np.ptp(predicted) > 0
+    return {
+        "kendall": float(stats.kendalltau(heat, predicted).statistic) if varies else 0,
+        "spearman": float(stats.spearmanr(heat, predicted).statistic) if varies else 0,
+        **{f"map{top}": average_precision(*segments, top / 100) for top in (50, 15)},
+        **{f"precision{top}": precision(*bins, top / 100) for top in (15, 30, 50)},
+    }
+
+
+def top_share(values: Floats, share: float) -> Mask:
+    """The highest values. Among equals, the earlier go first."""
+    chosen = np.zeros(len(values), bool)
+    chosen[np.argsort(-values, kind="stable")[: max(round(share * len(values)), 1)]] = True
+    return chosen
+
+
+def average_precision(truth: Floats, predicted: Floats, share: float) -> float:
+    if len(truth) < 2:
+        return np.nan
+    positive = top_share(truth, share)
+    found = stats.rankdata(-predicted[positive], "max")
+    return float(np.mean(found / stats.rankdata(-predicted, "max")[positive]))
+
+
+def precision(truth: Floats, predicted: Floats, share: float) -> float:
+    """Of as many picks as there are positives. Equal predictions share the last places."""
+    if len(truth) < 2:
+        return np.nan
+    positive = top_share(truth, share)
+    first, last = stats.rankdata(-predicted, "min"), stats.rankdata(-predicted, "max")
+    picked = ((positive.sum() - first + 1) / (last - first + 1)).clip(0, 1)
+    return float(picked[positive].mean())
+
+
+def _sample(clips: Corpus, predicted: Floats, times: Floats) -> tuple[Floats, Floats]:
+    """The real and the predicted curve, at those of the times that some clip covers."""
+    [video] = clips.videos
+    before = np.searchsorted(clips["start_s"], times, "right") - 1
+    truth = video.heatmap.at(times)
+    covered = (before >= 0) & (times < clips["end_s"][before]) & ~np.isnan(truth)
+    return truth[covered], np.interp(times[covered], clips["centre_s"], predicted)

@@ -1,0 +1,44 @@
+"""How the reading of a file went, in words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clipgist.features.work import PieceEnd
+from clipgist.video.reader import VideoFacts
+from clipgist.video.spans import FOREVER, SECOND, ClipGrid
+
+OK, PARTIAL, FAILED = "ok", "partial", "failed"
+
+
+class Outcome(NamedTuple):
+    status: str
+    reason: str | None
+    duration_s: float | None
+    lost_clips: list[int]
+    facts: VideoFacts | None
+
+
+def outcome_of(ends: Sequence[PieceEnd], grid: ClipGrid) -> Outcome:
+    """From the reports of all a file's pieces."""
+    facts = next((end.facts for end in ends if end.facts), None)
+    error = next((end.error for end in ends if end.error), None)
+    duration = max((end.duration for end in ends if end.duration is not None), default=None)
+    lost = sorted(number for end in ends for number in end.lost_clips)
+    damage = sorted(span for end in ends for span in end.damage)
+    if lost and damage and damage[0].start <= 0 and len(lost) >= len(grid.indices(duration or 0)):
+        error = error or "no clip of it can be decoded; the file is damaged from its start, or encrypted"
+    reason = error
+    if not error and (damage or lost):
+        read = f"{(duration or 0) / SECOND:.1f} s were read"
+        if facts and duration and facts.duration and facts.duration > duration + SECOND:
+            read = f"{duration / SECOND:.1f} s of {facts.duration / SECOND:.1f} s were read"
+        start = max(damage[0].start, 0) / SECOND if damage else 0
+        fault = (
+            "cut short or damaged at its end"
+            if damage and damage[0].end == FOREVER
+            else f"damaged at {start:.1f} s"
+        )
+        dropped = f", and {len(lost)} of its clips had to be left out" if lost else ""
+        reason = f"the file is {fault}: {read}{dropped}; copy or download it again for the rest"
+    status = FAILED if error else PARTIAL if reason else OK
+    return Outcome(status, reason, None if duration is None else duration / SECOND, lost, facts)

@@ -1,0 +1,1 @@
+"""From links to videos and their info files, with yt-dlp."""

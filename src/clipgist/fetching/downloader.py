@@ -1,0 +1,175 @@
+"""yt-dlp, steered: it finds videos, formats and bytes, and this decides what is kept and under what name."""
+
+import random
+import re
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from yt_dlp import YoutubeDL
+from yt_dlp.utils import DownloadCancelled, MaxDownloadsReached, sanitize_filename
+
+from clipgist import storage
+from clipgist.errors import VideoError
+from clipgist.fetching.memory import Known, Memory
+from clipgist.fetching.merging import check_whole, merge
+from clipgist.inputs.sources import VIDEO_SUFFIXES
+from clipgist.labels.youtube import SIDECAR, heatmap_of
+from clipgist.progress import Progress
+from clipgist.settings.fetch import FetchSettings
+from clipgist.tables.writing import to_json
+
+_STAGING = ".partial"
+_TURNED_AWAY, _TURNED_AWAY_LIMIT = re.compile(r"HTTP Error 429|not a bot|rate-limited"), 3
+# These hold the user's cookies, or addresses that are signed for the user's own.
+_PRIVATE = (
+    *("cookies", "http_headers", "url", "manifest_url", "fragment_base_url", "fragments", "formats"),
+    *("subtitles", "automatic_captions", "downloader_options"),
+)
+
+Info = dict[str, Any]
+
+
+class Passed(NamedTuple):
+    """A link that gave no video."""
+
+    link: str
+    title: str
+    reason: str
+
+
+@dataclass
+class FetchSummary:
+    out: str
+    fetched: list[str] = field(default_factory=list)
+    present: list[str] = field(default_factory=list)
+    """Fetched before."""
+    skipped: list[Passed] = field(default_factory=list)
+    failed: list[Passed] = field(default_factory=list)
+
+
+class Downloader(YoutubeDL):  # type: ignore[misc]
+    def __init__(
+        self, params: Info, settings: FetchSettings, folder: Path, memory: Memory, display: Progress
+    ):
+        self.summary = FetchSummary(str(folder))
+        self._settings, self._folder, self._memory, self._display = settings, folder, memory, display
+        self._link, self._has_asked, self._turned_away = "", False, 0
+        self._met: dict[str, Known] = {}
+        debug = display.note if params.get("verbose") else lambda _: None
+        logger = SimpleNamespace(debug=debug, warning=display.note, error=self._fail)
+        super().__init__(params | {"logger": logger, "ignoreerrors": True, "progress_hooks": [self._show]})
+
+    def extract_info(self, url: str, *args: Any, **options: Any) -> Info | None:
+        """yt-dlp calls this for each link, and again for each entry of a playlist."""
+        outer, self._link = self._link, url
+        try:
+            known = self._memory.recall(url)
+            if known and self._is_settled(known, recheck=self._settings.recheck):
+                return None
+            self._pause()
+            self._display.stage(f"Asking about {url}")
+            info: Info | None = super().extract_info(url, *args, **options)
+            if info and info.get("_type", "video") == "video" and (known := self._met.get(info["id"])):
+                self._memory.remember(url, known)
+            return info
+        finally:
+            self._link = outer
+
+    def process_video_result(self, info: Info, download: bool = True) -> Info:
+        self._turned_away = 0
+        heatmap = heatmap_of({"heatmap": info.get("heatmap") or []}, "", "")
+        known = self._met[info["id"]] = Known(
+            sanitize_filename(str(info["id"]), restricted=True, is_id=True).lstrip("."),
+            str(info.get("title") or info["id"]),
+            info.get("duration") or (heatmap.length if heatmap else 0),
+            sum(heatmap.value) if heatmap else None,
+        )
+        if info.get("is_live") or info.get("live_status") in ("is_live", "is_upcoming"):
+            self._skip(known, "a live stream")
+        elif not self._is_settled(known, recheck=False):
+            before = len(self.summary.fetched) + len(self.summary.failed)
+            info = super().process_video_result(info, download)
+            if before == len(self.summary.fetched) + len(self.summary.failed):
+                self._skip(known, "left out by the options given to yt-dlp")
+        return info
+
+    def process_info(self, info: Info) -> None:
+        """With the formats chosen, download them. The video appears last, whole, beside its info file."""
+        if self.params.get("simulate") or self.params.get("skip_download") or self._match_entry(info):
+            return
+        name = self._met[info["id"]].name
+        (staging := self._folder / _STAGING / name).mkdir(parents=True, exist_ok=True)
+        parts = []
+        for chosen in info.get("requested_formats") or [info]:
+            parts.append(
+                staging / sanitize_filename(f"{chosen['format_id']}.{chosen['ext']}", restricted=True)
+            )
+            single = {key: value for key, value in info.items() if key != "requested_formats"} | chosen
+            if not self.dl(str(parts[-1]), single)[0]:
+                return  # yt-dlp has said why.
+        try:
+            if info.get("requested_formats", [info])[0].get("vcodec") == "none":
+                parts.reverse()
+            check_whole(parts[0])
+            video = merge(parts[0], parts[1], staging / "merged") if len(parts) > 1 else parts[0]
+        except VideoError as error:
+            self._fail(str(error))
+        else:
+            public = {k: v for k, v in self.sanitize_info(info, True).items() if k not in _PRIVATE}
+            storage.save(str(self._folder / f"{name}{SIDECAR}"), to_json(public).encode())
+            final = video.replace(
+                self._folder / f"{name}{video.suffix if video.suffix in VIDEO_SUFFIXES else '.mp4'}"
+            )
+            self.summary.fetched.append(str(final))
+            self._display.note(f"Fetched {final.name}: {info.get('title')}")
+        shutil.rmtree(staging)
+        if len(self.summary.fetched) == self.params.get("max_downloads"):
+            raise MaxDownloadsReached
+
+    def _is_settled(self, known: Known, *, recheck: bool) -> bool:
+        """Whether a video is here already or is not wanted. Either is recorded."""
+        files = (self._folder / f"{known.name}{suffix}" for suffix in VIDEO_SUFFIXES)
+        if (self._folder / f"{known.name}{SIDECAR}").exists() and (
+            file := next(filter(Path.exists, files), None)
+        ):
+            if str(file) not in (*self.summary.fetched, *self.summary.present):
+                self.summary.present.append(str(file))
+            return True
+        reason = (
+            "no heatmap"
+            if known.heat_sum is None
+            else self._settings.objection(known.seconds, known.heat_sum)
+        )
+        if reason and not recheck:
+            self._skip(known, reason)
+        return bool(reason) and not recheck
+
+    def _skip(self, known: Known, reason: str) -> None:
+        self.summary.skipped.append(Passed(self._link, known.title, reason))
+
+    def _fail(self, message: str) -> None:
+        reason = " ".join(message.removeprefix("ERROR: ").split())
+        if not self.summary.failed or self.summary.failed[-1].link != self._link:
+            self.summary.failed.append(Passed(self._link, "", reason))
+            self._turned_away += bool(_TURNED_AWAY.search(reason))
+
+    def _pause(self) -> None:
+        if self._turned_away >= _TURNED_AWAY_LIMIT:
+            raise DownloadCancelled(
+                "The site keeps turning us away, so the rest was not tried. "
+                "Wait, or give --cookies FILE or a longer --pause-seconds, and run this again"
+            )
+        if self._has_asked:
+            time.sleep(self._settings.pause_seconds * random.uniform(1, 2))
+        self._has_asked = True
+
+    def _show(self, status: Info) -> None:
+        total = status.get("total_bytes") or status.get("total_bytes_estimate")
+        done = f"{status.get('downloaded_bytes', 0) / 1e6:,.1f}" + (
+            f" of {total / 1e6:,.1f}" if total else ""
+        )
+        self._display.stage(f"Downloading {status['info_dict'].get('title')}: {done} MB")

@@ -1,0 +1,62 @@
+"""`fetch`: links in, a folder of videos and info files out."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clipgist import storage
+from clipgist.errors import UsageError, cause
+from clipgist.fetching.links import gather_links
+from clipgist.fetching.memory import open_memory
+from clipgist.progress import Progress
+from clipgist.settings.base import PathLike
+from clipgist.settings.fetch import FetchSettings
+
+if TYPE_CHECKING:
+    from clipgist.fetching.downloader import FetchSummary
+
+
+def fetch(
+    links: PathLike | Sequence[PathLike] | None = None,
+    out: PathLike | None = None,
+    *,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> "FetchSummary":
+    """Download the videos that have a heatmap and pass the rules. A link that fails does not raise."""
+    chosen = FetchSettings.load(config, links=links, out=out, **settings)
+    if not find_spec("yt_dlp"):
+        raise UsageError("fetch needs yt-dlp. In clipgist's folder, run: pip install '.[fetch]'")
+    from yt_dlp.utils import DownloadCancelled, MaxDownloadsReached, YoutubeDLError
+
+    from clipgist.fetching.downloader import Downloader, Passed
+    from clipgist.fetching.options import parse_options
+
+    params, given = parse_options(chosen)
+    found = gather_links(given)
+    if storage.is_remote(chosen.out):
+        raise UsageError(f"--out {chosen.out}: fetch writes to a local folder, which you can then upload")
+    folder = Path(storage.absolute(chosen.out))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (
+            open_memory(folder) as memory,
+            Progress(shown=progress) as display,
+            Downloader(params, chosen, folder, memory, display) as downloader,
+        ):
+            for link in found:
+                try:
+                    downloader.extract_info(link)
+                except MaxDownloadsReached:
+                    break
+                except DownloadCancelled as error:
+                    downloader.summary.failed.append(Passed(link, "", error.msg))
+                    break
+    except OSError as error:
+        raise UsageError(f"{error.filename or folder}: {cause(error)}") from error
+    except YoutubeDLError as error:
+        raise UsageError(f"yt-dlp: {error.__context__ or error}") from error
+    summary: FetchSummary = downloader.summary
+    return summary

@@ -1,0 +1,56 @@
+"""Picture and sound into one file, without re-encoding and without a system FFmpeg."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+
+from clipgist.errors import VideoError
+from clipgist.video.container import open_media
+from clipgist.video.reader import Video
+from clipgist.video.spans import FOREVER, Span
+
+_FIT_MP4 = {"h264", "hevc", "av1", "vp9", "aac", "mp3", "opus"}
+
+
+def check_whole(path: Path) -> None:
+    with Video(str(path)) as video:
+        if video.timeline(Span(0, FOREVER)).damage:
+            raise VideoError("the download is cut short or damaged")
+
+
+def merge(picture: Path, sound: Path, stem: Path) -> Path:
+    """Write `stem` with the extension that suits the codecs."""
+    try:
+        with ExitStack() as stack:
+            first, second = (
+                stack.enter_context(open_media(stack.enter_context(open(path, "rb"))))
+                for path in (picture, sound)
+            )
+            if not second.streams.audio:
+                raise VideoError("the download of its sound holds none")
+            streams: Sequence[Any] = [first.streams.video[0], second.streams.audio[0]]
+            is_mp4 = {stream.codec_context.codec.canonical_name for stream in streams} <= _FIT_MP4
+            path = stem.with_name(stem.name + (".mp4" if is_mp4 else ".mkv"))
+            file = stack.enter_context(open(path, "wb"))
+            merged = stack.enter_context(av.open(file, "w", format="mp4" if is_mp4 else "matroska"))
+            copies = [
+                _packets(stream, merged.add_stream_from_template(stream, opaque=True)) for stream in streams
+            ]
+            for _, packet in heapq.merge(*copies, key=lambda timed: timed[0]):
+                merged.mux(packet)
+    except av.FFmpegError as error:
+        raise VideoError(f"its picture and sound cannot be joined: {error.strerror}") from error
+    return path
+
+
+def _packets(source: Any, copy: Any) -> Iterator[tuple[Fraction, Any]]:
+    for packet in source.container.demux(source):
+        if packet.size:
+            time = (packet.dts or 0) * packet.time_base
+            packet.stream = copy
+            yield time, packet

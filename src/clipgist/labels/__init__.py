@@ -1,0 +1,1 @@
+"""What people did, read into typed values: replay curves."""

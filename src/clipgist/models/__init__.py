@@ -1,0 +1,1 @@
+"""Fitting models, keeping them in folders, and scoring with them."""

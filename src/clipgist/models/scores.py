@@ -1,0 +1,106 @@
+"""What scoring a video gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.labels.youtube import INVENTED
+
+MOMENTS = 5
+_HEATMAP_BINS = 100
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Where a model looked in T pictures of a clip. The cells tile the centre of the picture that it sees."""
+
+    times_s: list[float]
+    temporal: list[float]
+    spatial: NDArray[np.float64]
+    """T x 7 x 7. For a ridge model T is 1, and the cells add up to the clip's score."""
+    picture: bytes | None = None
+    """The average image, as a JPEG."""
+
+
+@dataclass(frozen=True)
+class ClipScore:
+    start_s: float
+    end_s: float
+    score: float
+    attention: Attention | None = None
+
+    @property
+    def centre_s(self) -> float:
+        return (self.start_s + self.end_s) / 2
+
+    def as_dict(self, *, attention: bool = True) -> dict[str, Any]:
+        fields: dict[str, Any] = {"start_s": self.start_s, "end_s": self.end_s, "score": self.score}
+        if attention and (own := self.attention):
+            fields |= {
+                "times_s": own.times_s,
+                "temporal": own.temporal,
+                "spatial": own.spatial.round(8).tolist(),
+            }
+        return fields
+
+
+@dataclass(frozen=True)
+class VideoScore:
+    video: str
+    model: str
+    target: str
+    warnings: list[str]
+    duration_s: float
+    clips: list[ClipScore]
+    usual_score: float
+    """The mean of what the model learnt from."""
+
+    @property
+    def score(self) -> float:
+        return float(np.mean([clip.score for clip in self.clips]))
+
+    def top_moments(self, count: int = MOMENTS) -> list[ClipScore]:
+        """The best clips that do not overlap, best first."""
+        chosen: list[ClipScore] = []
+        for clip in sorted(self.clips, key=lambda clip: -clip.score):
+            if len(chosen) == count:
+                break
+            if not any(other.start_s < clip.end_s and clip.start_s < other.end_s for other in chosen):
+                chosen.append(clip)
+        return chosen
+
+    def as_dict(self, moments: int = MOMENTS) -> dict[str, Any]:
+        return {
+            "video": self.video,
+            "model": self.model,
+            "target": self.target,
+            "score": self.score,
+            "usual_score": self.usual_score,
+            "warnings": self.warnings,
+            "duration_s": self.duration_s,
+            "top_moments": [clip.as_dict(attention=False) for clip in self.top_moments(moments)],
+            "clips": [clip.as_dict() for clip in self.clips],
+        }
+
+    def as_info(self) -> dict[str, Any]:
+        """An info file. It is marked as no viewer's, in case it is ever read back as labels."""
+        own = {"id": self.video.rpartition(".")[0] or self.video, "duration": self.duration_s, INVENTED: True}
+        return own | {"clipgist_model": self.model, "warnings": self.warnings, "heatmap": self.heatmap()}
+
+    def heatmap(self) -> list[dict[str, float]]:
+        """In yt-dlp's layout, and like YouTube's scaled to run from 0 to 1."""
+        edges = np.linspace(0, self.duration_s, _HEATMAP_BINS + 1)
+        centres, scores = np.array([(clip.centre_s, clip.score) for clip in self.clips]).T
+        # A long video's bin spans many clips, all of which must count.
+        steps = max(2 * len(scores) // _HEATMAP_BINS, 1)
+        times = edges[:-1, None] + (np.arange(steps) + 0.5) / steps * edges[1]
+        values = np.interp(times, centres, scores).mean(axis=1)
+        values = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.ones_like(values)
+        return [
+            {"start_time": round(start, 3), "end_time": round(end, 3), "value": value}
+            for start, end, value in zip(
+                edges[:-1].tolist(), edges[1:].tolist(), values.tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,149 @@
+"""Ridge regression for many training sets and penalties over the same clips.
+
+A fit needs only the products of the features with each other, and those add up over clips. So each fold's
+are worked out once, and every training set and penalty after that costs one Cholesky factorisation.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from clipgist.evaluation.corpus import Floats, Mask
+from clipgist.evaluation.folds import Folds
+
+PENALTIES = tuple(10.0**power for power in range(-3, 8))
+_ROWS_AT_ONCE = 4096
+
+
+class Fit(NamedTuple):
+    """A column of weights and a bias for each penalty, on the features as they were given."""
+
+    weights: Floats
+    bias: Floats
+
+
+class Ridge:
+    """`pathways` are matrices with a row for each clip.
+
+    Where a fit is `scaled`, each pathway is first divided by the root of its total variance in the training
+    set. Pathways then weigh alike, and a feature that barely varied in training is not blown up.
+    """
+
+    def __init__(self, pathways: Sequence[NDArray[np.floating]], target: Floats, folds: Folds) -> None:
+        self._pathways, self._target, self._folds = pathways, target, folds
+        self._edges = np.cumsum([0, *(pathway.shape[1] for pathway in pathways)])
+        self._size = int(self._edges[-1])
+        # Taken off only to keep the sums exact. Each fit centres on its own training set.
+        self._shift = np.concatenate(
+            [*(p[:_ROWS_AT_ONCE].mean(axis=0) for p in pathways), [target.mean(), 0]]
+        )
+        self._fold_products: dict[int, Floats] = {}
+
+    def fit(self, train: Mask, penalties: Sequence[float], *, scaled: bool) -> Fit:
+        solve = self._solve_by_clips if train.sum() < self._size else self._solve_by_features
+        weights, mean = solve(train, penalties, scaled)
+        mean += self._shift[:-1]
+        return Fit(weights, mean[-1] - mean[:-1] @ weights)
+
+    def predict(self, fit: Fit, test: Mask) -> Floats:
+        """A column for each penalty."""
+        bias = fit.bias + self._shift[:-2] @ fit.weights
+        return np.concatenate([rows[:, :-2] @ fit.weights + bias for rows in self._chunks(test)])
+
+    def held_out(self, penalties: Sequence[float], *, scaled: bool) -> Floats:
+        """Each clip's prediction, by a fit that left its fold out. `penalties` has one for each fold."""
+        predicted = np.empty(len(self._target))
+        for fold, penalty in enumerate(penalties):
+            test = self._folds.test(fold)
+            predicted[test] = self.predict(self.fit(self._folds.train(fold), [penalty], scaled=scaled), test)[
+                :, 0
+            ]
+        return predicted
+
+    def nested_penalties(self) -> list[float]:
+        """For each fold, the penalty that does best when the other folds are held out in turn."""
+        folds = self._folds
+        errors = np.zeros((len(folds), len(PENALTIES)))
+        for one, other in combinations(range(len(folds)), 2):
+            if (train := folds.train(one, other)).any():
+                fit = self.fit(train, PENALTIES, scaled=True)
+                errors[one] += self._mse(fit, other)
+                errors[other] += self._mse(fit, one)
+        return [_best(row) for row in errors]
+
+    def best_penalty(self) -> float:
+        """For a fit on all the clips."""
+        errors = np.zeros(len(PENALTIES))
+        for fold in range(len(self._folds)):
+            if (train := self._folds.train(fold)).any():
+                errors += self._mse(self.fit(train, PENALTIES, scaled=True), fold)
+        return _best(errors)
+
+    def _mse(self, fit: Fit, fold: int) -> Floats:
+        test = self._folds.test(fold)
+        return np.asarray(((self.predict(fit, test) - self._target[test, None]) ** 2).mean(axis=0))
+
+    def _chunks(self, chosen: Mask) -> Iterator[Floats]:
+        """Rows of the features, the target and a one, less the shift."""
+        places = np.flatnonzero(chosen)
+        for start in range(0, len(places), _ROWS_AT_ONCE):
+            some = places[start : start + _ROWS_AT_ONCE]
+            rows = np.empty((len(some), self._size + 2))
+            for pathway, (left, right) in zip(self._pathways, pairwise(self._edges), strict=True):
+                np.subtract(pathway[some], self._shift[left:right], out=rows[:, left:right])
+            rows[:, -2], rows[:, -1] = self._target[some] - self._shift[-2], 1
+            yield rows
+
+    def _products(self, chosen: Mask) -> Floats:
+        total = np.zeros((self._size + 2, self._size + 2))
+        for rows in self._chunks(chosen):
+            total += rows.T @ rows
+        return total
+
+    def _solve_by_features(
+        self, train: Mask, penalties: Sequence[float], scaled: bool
+    ) -> tuple[Floats, Floats]:
+        whole = [fold for fold in range(len(self._folds)) if train[self._folds.test(fold)].all()]
+        products = self._products(train & ~np.isin(self._folds.fold, whole))
+        for fold in whole:
+            if fold not in self._fold_products:
+                self._fold_products[fold] = self._products(self._folds.test(fold))
+            products += self._fold_products[fold]
+        count = products[-1, -1]
+        mean = products[-1, :-1] / count
+        centred = products[:-1, :-1] - np.outer(mean * count, mean)
+        divisors = self._divisors(centred.diagonal()[:-1] / count, scaled)
+        return _solve(centred[:-1, :-1], centred[:-1, -1], [p * divisors for p in penalties]), mean
+
+    def _solve_by_clips(self, train: Mask, penalties: Sequence[float], scaled: bool) -> tuple[Floats, Floats]:
+        """The same solution from a smaller system, where there are fewer clips than features."""
+        rows = np.concatenate(list(self._chunks(train)))[:, :-1]
+        rows -= (mean := rows.mean(axis=0))
+        roots = np.sqrt(self._divisors(np.einsum("ij,ij->j", rows, rows)[:-1] / len(rows), scaled))
+        features = rows[:, :-1] / roots
+        return features.T @ _solve(features @ features.T, rows[:, -1], penalties) / roots[:, None], mean
+
+    def _divisors(self, variances: Floats, scaled: bool) -> Floats:
+        """The square of what each feature is divided by."""
+        totals = np.add.reduceat(variances, self._edges[:-1])
+        return np.repeat(np.where(scaled & (totals > 1e-20), totals, 1), np.diff(self._edges))
+
+
+def _solve(products: Floats, right: Floats, ridges: Sequence[float | Floats]) -> Floats:
+    solutions, system = [], np.empty(products.shape)
+    floor = 1e-11 * products.diagonal().clip(0)  # Rounding must not make the system indefinite.
+    for ridge in ridges:
+        system[:] = products
+        system.flat[:: len(system) + 1] += np.maximum(ridge, floor)
+        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        solutions.append(linalg.cho_solve(factor, right, check_finite=False))
+    return np.column_stack(solutions)
+
+
+def _best(errors: Floats) -> float:
+    """Among equals, the strongest."""
+    return PENALTIES[len(errors) - 1 - int(errors[::-1].argmin())]

@@ -1,0 +1,69 @@
+"""What all charts share: colours, type and export. Text is drawn as given, never read as a formula."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from clipgist.errors import harmless
+from clipgist.video.spans import clock
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#8a8f98", "#22262b"
+WIDTH = 9.0
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",  # The browser then finds glyphs for titles in any script.
+    "svg.hashsalt": "clipgist",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "grid.color": "#e8eaed",
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
+    """Draw and export inside this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure(figsize=(width, height), layout="constrained")
+
+
+def export(figure: Figure, kind: str = "svg") -> bytes:
+    figure.savefig(
+        file := io.BytesIO(), format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
+    )
+    return file.getvalue()
+
+
+def time_axis(axes: Any, seconds: float) -> None:
+    axes.set_xlim(0, seconds)
+    unit = next(unit for unit in (3600, 60, 1) if seconds > 4 * unit or unit == 1)
+    ticks = MaxNLocator(6, steps=[1, 2, 3, 5, 10], integer=True).tick_values(0, seconds / unit)
+    axes.set_xticks([tick * unit for tick in ticks if tick * unit <= seconds])
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda time, _: clock(time)))
+
+
+def short(text: str, width: int) -> str:
+    text = " ".join(harmless(text).replace("\uffff", "").replace("\ufffe", "").split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def wrapped(text: str, width: int = 135) -> str:
+    return textwrap.fill(harmless(text), width)

@@ -1,0 +1,76 @@
+"""Pictures of stored clips, decoded anew from their videos or else taken from the saved images."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from clipgist import storage
+from clipgist.evaluation.corpus import Corpus
+from clipgist.features.guarded import guarded_decode
+from clipgist.features.local import children, cores
+from clipgist.features.work import PREVIEWS, Clip, Output, Piece, Recipe
+from clipgist.inputs.identity import sample_of
+from clipgist.settings.extract import STALL_SECONDS
+from clipgist.store.reader import Store
+from clipgist.video.spans import SECOND, ClipGrid, clock
+
+_WIDTH, _FRAMES = 360, 5
+
+
+class Strip(NamedTuple):
+    title: str
+    pictures: list[tuple[str, bytes]]
+    """Each a caption and a JPEG."""
+
+
+class Footage:
+    def __init__(self, store: Store, corpus: Corpus) -> None:
+        self._store, self._corpus = store, corpus
+        self._files = {file.file_id: file for file in store.inputs()}
+        self._videos = {video.video_id: (video, rows) for video, rows in corpus.by_video()}
+        self._grid = ClipGrid.from_seconds(*(store.card["clips"][f"{n}_seconds"] for n in ("clip", "stride")))
+
+    def windows(self, video_id: str, windows: Sequence[str]) -> Strip:
+        """A video's most replayed clip, averaged over each window."""
+        video, rows = self._videos[video_id]
+        row = rows.start + int(self._corpus["heat"][rows].argmax())
+        pictures = self._pictures(row, self._grid, windows)
+        title = f"{video.title}, at {clock(self._corpus['start_s'][row])}"
+        return Strip(title, [(f"W = {window}", pictures[window]) for window in windows if window in pictures])
+
+    def frames(self, video_id: str) -> Strip:
+        """Single frames from across a video."""
+        video, rows = self._videos[video_id]
+        instant = ClipGrid(min(SECOND, self._grid.length), self._grid.stride)
+        return Strip(
+            video.title,
+            [
+                (clock(self._corpus["start_s"][row]), picture)
+                for row in np.unique(np.linspace(rows.start, rows.stop - 1, _FRAMES).astype(int))
+                for picture in self._pictures(row, instant, ["1"]).values()
+            ],
+        )
+
+    def _pictures(self, row: int, grid: ClipGrid, windows: Sequence[str]) -> dict[str, bytes]:
+        file, number = self._files[self._corpus["file_id"][row]], int(self._corpus["clip_number"][row])
+        found: dict[str, bytes] = {}
+        if file.sample and sample_of(file.source) == file.sample:
+            piece = Piece("", file.source, number, number + 1, threads=min(cores(), 4))
+            recipe = Recipe(grid, tuple(Output(PREVIEWS, window) for window in windows))
+            with children.borrow() as child:
+                for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
+                    found |= item.pictures if isinstance(item, Clip) else {}
+        for window in set(windows) - found.keys():
+            with suppress(OSError):
+                found[window] = storage.read(self._store.image_location(file.file_id, number, window))
+        return {window: _small(picture) for window, picture in found.items()}
+
+
+def _small(picture: bytes) -> bytes:
+    image = np.asarray(cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR))
+    size = (_WIDTH, max(round(_WIDTH * image.shape[0] / image.shape[1]), 1))
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

@@ -1,0 +1,59 @@
+"""A scored video as pictures: its timeline, and its top moments with attention."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from clipgist.models.scores import MOMENTS, VideoScore
+from clipgist.reports.canvas import BLUE, GREY, ORANGE, canvas, export, short, time_axis, wrapped
+from clipgist.reports.overlay import LEGEND, average_image, effects, overlay, strongest
+from clipgist.video.spans import clock
+
+_SHEET_MOMENTS = 3
+
+
+def timeline_plot(result: VideoScore, kind: str, moments: int = MOMENTS) -> bytes:
+    with canvas(3 + 0.3 * len(result.warnings)) as figure:
+        _draw_timeline(figure.subplots(), result, moments)
+        _draw_warnings(figure, result)
+        return export(figure, kind)
+
+
+def attention_sheet(result: VideoScore) -> bytes:
+    """A PNG of the timeline, and under it the top moments' average images, plain and with attention."""
+    clips = result.top_moments(_SHEET_MOMENTS)
+    images, scale = [average_image(clip) for clip in clips], strongest(clips, result)
+    columns, aspect = max(len(clips), 2), images[0].shape[0] / images[0].shape[1]
+    rows, row_height = 1 if len(clips) == 1 else 2, min(9 / columns * aspect, 4) + 0.25
+    with canvas(2.6 + rows * row_height + 0.3 * len(result.warnings)) as figure:
+        top, bottom = figure.subfigures(2, 1, height_ratios=[2.2, rows * row_height + 0.4]).flat  # type: ignore[union-attr]
+        _draw_timeline(top.subplots(), result, len(clips))
+        grid = bottom.subplots(rows, columns).reshape(2, -1)
+        for rank, (clip, image, (plain, marked)) in enumerate(zip(clips, images, grid.T, strict=True), 1):
+            plain.imshow(image)
+            plain.set_title(f"{rank}. {clock(clip.start_s)} to {clock(clip.end_s)}, score {clip.score:.2f}")
+            marked.imshow(overlay(image, effects(clip, result) / scale))
+            plain.set_axis_off()
+            marked.set_axis_off()
+        bottom.supxlabel(LEGEND, fontsize=9)
+        _draw_warnings(figure, result)
+        return export(figure, "png")
+
+
+def _draw_timeline(axes: Any, result: VideoScore, moments: int) -> None:
+    times, scores = [clip.centre_s for clip in result.clips], [clip.score for clip in result.clips]
+    axes.plot([0, *times, result.duration_s], [scores[0], *scores, scores[-1]], color=BLUE)
+    axes.axhline(result.usual_score, color=GREY, linewidth=0.8, linestyle="--")
+    for rank, clip in enumerate(result.top_moments(moments), 1):
+        axes.axvspan(clip.start_s, clip.end_s, facecolor=ORANGE, edgecolor="white", alpha=0.15)
+        axes.annotate(rank, (clip.centre_s, clip.score), (0, 5), textcoords="offset points", ha="center")
+    axes.margins(y=0.2)
+    axes.set(
+        title=f"{short(result.video, 70)}: score {result.score:.2f}", ylabel=f"Predicted {result.target}"
+    )
+    time_axis(axes, result.duration_s)
+
+
+def _draw_warnings(figure: Figure, result: VideoScore) -> None:
+    if result.warnings:
+        figure.supxlabel("\n".join(map(wrapped, result.warnings)), color=ORANGE, fontsize=8.5)

@@ -1,0 +1,88 @@
+"""What the settings of all commands share: config files, presets, spellings and messages."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from clipgist.errors import UsageError, cause
+
+PathLike = str | os.PathLike[str]
+
+ARGUMENTS = {"sources": "SOURCE", "links": "URL", "store": "STORE"}
+"""The settings that are given on the command line by position."""
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def words(value: Any) -> list[str]:
+    """A list, or text with commas, as distinct lower-case words."""
+    items = value if isinstance(value, list | tuple | range) else str(value).split(",")
+    return list(dict.fromkeys(word for item in items if (word := str(item).strip().lower())))
+
+
+Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(_one_or_many)]
+Words = Annotated[tuple[str, ...], BeforeValidator(words)]
+Preset = Annotated[
+    Literal["paper"] | None, Field(description="'paper' sets what you do not set as the paper did.")
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    PAPER: ClassVar[dict[str, Any]] = {}
+    """The defaults under `--preset paper`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return cls.PAPER | values if values.get("preset") == "paper" else values
+
+    @classmethod
+    def load(cls, config: PathLike | None = None, **given: Any) -> Self:
+        """The settings of a TOML file, if any, overridden by those given values that are not None."""
+        given = {name: value for name, value in given.items() if value is not None}
+        from_file = _read_config(Path(config)) if config else {}
+        try:
+            return cls(**from_file | given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0]) if problem["loc"] else ""
+            where = f"{config}: " if name in from_file and name not in given else ""
+            explained = cls._explain(name, problem["type"], problem["msg"], problem["input"])
+            raise UsageError(where + explained) from error
+
+    @classmethod
+    def _explain(cls, name: str, kind: str, message: str, value: object) -> str:
+        if kind == "extra_forbidden":
+            return f"{name!r} is not a setting; the settings are {', '.join(cls.model_fields)}"
+        if kind == "missing":
+            return f"{flag(name)} is needed. {cls.model_fields[name].description}"
+        if kind == "value_error":
+            return (f"{flag(name)}: " if name else "") + message.removeprefix("Value error, ")
+        return f"{flag(name)}: {message}, not {value!r}"
+
+
+def flag(name: str) -> str:
+    """How a setting is spelt on the command line."""
+    return ARGUMENTS.get(name) or "--" + name.replace("_", "-")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path}: {cause(error)}") from error
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    return {name.replace("-", "_"): value for name, value in values.items()}

@@ -1,0 +1,47 @@
+"""Which videos and clips count, and what is predicted from what."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from clipgist.settings.base import Location, Settings, Words
+from clipgist.settings.extract import PAPER_TRIM_SECONDS
+
+
+class VideoRules(Settings):
+    PAPER: ClassVar = {"min_minutes": 20, "min_heat_sum": 10}
+
+    min_minutes: float = Field(0, ge=0, description="Leave out videos that are not longer than this.")
+    min_heat_sum: float = Field(0, ge=0, description="Leave out videos whose heatmap adds up to less.")
+
+    def objection(self, seconds: float, heat_sum: float) -> str | None:
+        """Why a video is left out, if it is."""
+        if seconds <= 60 * self.min_minutes:
+            return f"not longer than {self.min_minutes:g} minutes"
+        if self.min_heat_sum and heat_sum < self.min_heat_sum:
+            return f"heatmap adds up to less than {self.min_heat_sum:g}"
+        return None
+
+
+class CorpusSettings(VideoRules):
+    """What `study` and `train` share."""
+
+    PAPER: ClassVar = VideoRules.PAPER | {
+        "trim_seconds": PAPER_TRIM_SECONDS,
+        "skip_flagged": True,
+        "target": "weighted",
+        "alpha": 1,
+    }
+
+    store: Location = Field(description="A store with labels: a folder, or an s3:// or gs:// prefix.")
+    trim_seconds: float = Field(0, ge=0, description="Leave out clips this near to either end of a video.")
+    skip_flagged: bool = Field(False, description="Leave out clips with a scene cut or a covered lens.")
+    blacklist: Location | None = Field(None, description="A table of video_id, start_s, end_s to leave out.")
+    target: Literal["heat", "weighted"] = Field(
+        "heat", description="heat is the replay curve; weighted is log1p(heat * views), standardised."
+    )
+    features: Words = Field((), description="Pathways, as in gist, gist:10 or the name of imported vectors.")
+    alpha: float | None = Field(
+        None, gt=0, description="A fixed penalty on unscaled features, in place of the tuned one."
+    )
+    seed: int = Field(0, ge=0, lt=1 << 32, description="Decides the folds, subsamples and resamples.")

@@ -1,0 +1,26 @@
+"""The settings of `study`."""
+
+from typing import Annotated, ClassVar, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from clipgist.settings.base import Location, Preset, words
+from clipgist.settings.corpus import CorpusSettings
+
+Experiment = Literal["features", "windows", "checks", "per-video", "moments", "pictures"]
+
+
+class StudySettings(CorpusSettings):
+    PAPER: ClassVar = CorpusSettings.PAPER | {"window_clips": 1000, "moment_videos": 0, "moment_clips": 0}
+
+    out: Location = Field(description="The folder for report.html, results.json and the tables.")
+    preset: Preset = None
+    experiments: Annotated[tuple[Experiment, ...], BeforeValidator(words)] = Field(
+        get_args(Experiment), description="What to run besides the headline."
+    )
+    window_clips: int = Field(0, ge=0, description="Random clips for the W curve. 0 takes all.")
+    check_clips: int = Field(4000, ge=100, le=20000, description="Random clips for SVR and XGBoost.")
+    moment_videos: int = Field(24, ge=0, description="Random videos for the classifiers. 0 takes all.")
+    moment_clips: int = Field(
+        300, ge=0, description="Evenly spaced clips of each video for the classifiers. 0 takes all."
+    )

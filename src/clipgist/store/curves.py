@@ -1,0 +1,112 @@
+"""The stored heatmaps laid over the stored videos. Labels are always worked out from these."""
+
+from dataclasses import astuple, dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from clipgist.features.outcome import OK
+from clipgist.features.work import CLIPS
+from clipgist.labels.heatmap import Heatmap, Mismatch
+from clipgist.store.reader import Store, rows_of
+from clipgist.store.schemas import CLIP_COLUMNS, HEATMAPS, LABELS, SCHEMAS
+
+
+class Attached(NamedTuple):
+    """A row of `heatmaps/`."""
+
+    heatmap: Heatmap
+    sidecar: str | None
+    """The fingerprint of the info file beside the video. None where the user gave the heatmap."""
+    on_mismatch: Mismatch
+
+
+class Length(NamedTuple):
+    seconds: float
+    exact: bool
+    """If not, the video is at least this long: it is damaged, unfinished or ready-cut."""
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    video_id: str
+    heatmap_s: float
+    video_s: float
+    action: Mismatch
+
+
+def read_attached(store: Store) -> dict[str, Attached]:
+    attached = {}
+    for row in rows_of(store.table(HEATMAPS)):
+        video_id, *fields, sidecar, on_mismatch = (
+            tuple(v) if isinstance(v, list) else v for v in row.values()
+        )
+        attached[str(video_id)] = Attached(Heatmap(*fields), sidecar, on_mismatch)  # type: ignore[arg-type]
+    return attached
+
+
+def heatmaps_table(attached: dict[str, Attached]) -> pa.Table:
+    schema = SCHEMAS[HEATMAPS]
+    rows = [(video_id, *astuple(one.heatmap), *one[1:]) for video_id, one in sorted(attached.items())]
+    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
+
+
+def video_lengths(store: Store, clips: pa.Table) -> dict[str, Length]:
+    """Of every video that has a clip or was read. `clips` are in order of time."""
+    ends = zip(clips["video_id"].to_pylist(), clips["end_s"].to_pylist(), strict=True)
+    lengths = {video_id: Length(end, exact=False) for video_id, end in ends}
+    whole = {file.file_id for file in store.inputs() if file.start is None}
+    for row in store.video_rows(["video_id", "file_id", "status", "duration_s"]):
+        if row["file_id"] in whole and row["status"] == OK and row["duration_s"]:
+            lengths[row["video_id"]] = Length(row["duration_s"], exact=True)
+    return lengths
+
+
+def lay_over(video_id: str, attached: Attached, length: Length) -> tuple[Heatmap | None, Disagreement | None]:
+    """The curve that labels a video, if any does, and how their lengths disagree, if they do."""
+    heatmap, action = attached.heatmap, attached.on_mismatch
+    excess = heatmap.excess(length.seconds)
+    if not excess or (excess > 0 and not length.exact):
+        return heatmap, None
+    if action == "stretch" and not length.exact:
+        action = "skip"
+    if action == "skip" and excess < 0 and not heatmap.whole:
+        action = "keep"
+    disagreement = Disagreement(video_id, heatmap.length, length.seconds, action)
+    if action == "stretch":
+        starts, ends = (np.array([heatmap.start_s, heatmap.end_s]) * length.seconds / heatmap.length).tolist()
+        heatmap = replace(heatmap, start_s=tuple(starts), end_s=tuple(ends))
+    return None if action == "skip" else heatmap, disagreement
+
+
+class Curves:
+    """Each video's usable curve, and each clip's labels, which are NaN where it has none."""
+
+    def __init__(self, store: Store) -> None:
+        self.clips = store.table(CLIPS)
+        self.lengths = video_lengths(store, self.clips)
+        self.heatmaps: dict[str, Heatmap] = {}
+        self.disagreements: list[Disagreement] = []
+        for video_id, attached in read_attached(store).items():
+            if video_id in self.lengths:
+                heatmap, disagreement = lay_over(video_id, attached, self.lengths[video_id])
+                self.heatmaps |= {video_id: heatmap} if heatmap else {}
+                self.disagreements += [disagreement] if disagreement else []
+        self.centres = (self.clips["start_s"].to_numpy() + self.clips["end_s"].to_numpy()) / 2
+        ids = np.array(self.clips["video_id"].to_pylist(), object)
+        firsts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]][: len(ids)]).tolist()
+        self.rows: dict[str, slice] = {
+            ids[first]: slice(first, stop)
+            for first, stop in zip(firsts, [*firsts[1:], len(ids)], strict=False)
+        }
+        self.targets = {name: np.full(len(ids), np.nan) for name in ("heat", "weighted")}
+        for video_id, rows in self.rows.items():
+            if heatmap := self.heatmaps.get(video_id):
+                self.targets["heat"][rows] = heat = heatmap.at(self.centres[rows])
+                self.targets["weighted"][rows] = heatmap.weighted(heat)
+
+    def labels(self) -> pa.Table:
+        targets = [pa.array(values, mask=np.isnan(values)) for values in self.targets.values()]
+        table = pa.table([*self.clips.select(CLIP_COLUMNS).columns, *targets], schema=SCHEMAS[LABELS])
+        return table.filter(~np.isnan(self.targets["heat"]))

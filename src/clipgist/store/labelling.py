@@ -1,0 +1,171 @@
+"""Adding heatmaps to a store, from the info files beside its videos or from files that the user names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from clipgist import storage
+from clipgist.errors import UsageError, plural, some
+from clipgist.features.work import CLIPS
+from clipgist.inputs.identity import InputFile
+from clipgist.labels.files import find_label_files, read_labels
+from clipgist.labels.heatmap import Heatmap, Mismatch
+from clipgist.labels.matching import Matcher, sidecar_of
+from clipgist.labels.youtube import read_json
+from clipgist.progress import Progress
+from clipgist.settings.base import PathLike
+from clipgist.store.curves import (
+    Attached,
+    Curves,
+    Disagreement,
+    heatmaps_table,
+    lay_over,
+    read_attached,
+    video_lengths,
+)
+from clipgist.store.reader import open_store
+from clipgist.store.schemas import HEATMAPS, LABELS
+from clipgist.store.writer import Writer, open_writer
+
+_SHOWN = 10
+_ACTIONS = {
+    "skip": "it is not used. To use it, run `clipgist labels` with --on-mismatch keep or stretch",
+    "keep": "clips are labelled where the two overlap",
+    "stretch": "it is stretched to fit",
+}
+
+
+@dataclass
+class LabelSummary:
+    videos: int = 0
+    """How many have labelled clips."""
+    clips: int = 0
+    changed: int = 0
+    """How many videos' heatmaps were added or replaced."""
+    unlabelled: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+    """Labels that match no video."""
+    without_heatmap: list[str] = field(default_factory=list)
+    """Given files that hold none."""
+    mismatched: list[Disagreement] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def add_labels(
+    store: PathLike, files: PathLike | Sequence[PathLike] = (), *, on_mismatch: Mismatch | None = None
+) -> LabelSummary:
+    """Add or replace heatmaps, without decoding. A bad file does not raise: it is in the `errors`."""
+    if on_mismatch not in (None, *get_args(Mismatch)):
+        raise UsageError(f"--on-mismatch is one of {', '.join(get_args(Mismatch))}, not {on_mismatch!r}")
+    opened, given, summary = open_store(store), [], LabelSummary()
+    for location in find_label_files(files if isinstance(files, list | tuple) else [files]):  # type: ignore[list-item]
+        try:
+            given += (found := read_labels(location))
+            summary.without_heatmap += [] if found else [storage.printable(location)]
+        except UsageError as error:
+            summary.errors.append(str(error))
+    with open_writer(opened.location, opened.card, Progress().note) as writer:
+        return attach(writer, given, on_mismatch, summary)
+
+
+def attach(
+    writer: Writer,
+    given: Sequence[Heatmap] = (),
+    on_mismatch: Mismatch | None = None,
+    summary: LabelSummary | None = None,
+) -> LabelSummary:
+    """Bring `heatmaps/` and `labels/` up to date. A sidecar never replaces a heatmap that was given."""
+    store, summary = writer.store, summary or LabelSummary()
+    files, before = store.inputs(), read_attached(store)
+    lengths = video_lengths(store, store.table(CLIPS, ["video_id", "end_s"]))
+    attached, refused = dict(before), {}
+    offered = dict(_sidecars(files, before, summary)) | dict(_given(files, given, summary))
+    for video_id, (heatmap, sidecar) in offered.items():
+        old = before.get(video_id)
+        new = Attached(heatmap, sidecar, on_mismatch or (old.on_mismatch if old and sidecar else "skip"))
+        if old and (length := lengths.get(video_id)) and lay_over(video_id, old, length)[0]:
+            usable, disagreement = lay_over(video_id, new, length)
+            if disagreement and not usable:  # Good labels do not give way to ones that cannot be used.
+                refused[video_id] = disagreement
+                continue
+        attached[video_id] = new
+    if on_mismatch and not given:
+        attached = {video_id: one._replace(on_mismatch=on_mismatch) for video_id, one in attached.items()}
+    writer.replace(HEATMAPS, heatmaps_table(attached))
+    curves = Curves(store)
+    writer.replace(LABELS, labels := curves.labels())
+    labelled = set(labels["video_id"].to_pylist())
+    summary.videos, summary.clips = len(labelled), labels.num_rows
+    summary.changed = sum(one != before.get(video_id) for video_id, one in attached.items())
+    summary.unlabelled = sorted(curves.rows.keys() - labelled)
+    summary.mismatched = [*refused.values(), *curves.disagreements]
+    return summary
+
+
+def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
+    yield f"Labelled {plural(summary.clips, 'clip')} of {plural(summary.videos, 'video')}."
+    for names, what in (
+        (summary.unlabelled, "Unlabelled videos"),
+        (summary.unmatched, "Labels that match no video"),
+        (summary.without_heatmap, "Files with no heatmap"),
+    ):
+        if names:
+            yield f"{what} ({len(names):,}): {some(names, _SHOWN)}"
+    for one in summary.mismatched[:_SHOWN]:
+        yield (
+            f"The length of {one.video_id}'s heatmap, {one.heatmap_s:,.1f} s, disagrees with the video's "
+            f"{one.video_s:,.1f} s: {_ACTIONS[one.action]}."
+        )
+    yield from summary.errors[:_SHOWN] if errors else ()
+    if max(len(summary.mismatched), len(summary.errors) * errors) > _SHOWN:
+        yield "There are more: `clipgist labels --json` lists them all."
+
+
+def _sidecars(
+    files: Sequence[InputFile], attached: dict[str, Attached], summary: LabelSummary
+) -> Iterator[tuple[str, tuple[Heatmap, str | None]]]:
+    """The heatmaps of the info files that are new or changed."""
+    whole = [
+        f for f in files if f.start is None and (f.video_id not in attached or attached[f.video_id].sidecar)
+    ]
+    entries = storage.for_each(_look_for, [sidecar_of(file.source) for file in whole])
+    for file, entry in zip(whole, entries, strict=True):
+        old = attached.get(file.video_id)
+        if entry and not (old and old.sidecar == entry.fingerprint):
+            try:
+                for heatmap in read_json(entry.location)[:1]:
+                    yield file.video_id, (heatmap, entry.fingerprint)
+            except UsageError as error:
+                summary.errors.append(str(error))
+
+
+def _look_for(location: str) -> storage.Entry | None:
+    try:
+        return storage.stat(location)
+    except OSError:
+        return None  # The videos of an earlier run may lie in a bucket that this one cannot reach.
+
+
+def _given(
+    files: Sequence[InputFile], given: Sequence[Heatmap], summary: LabelSummary
+) -> Iterator[tuple[str, tuple[Heatmap, str | None]]]:
+    matcher = Matcher(files)
+    claims: dict[str, list[Heatmap]] = {}
+    for heatmap in given:
+        videos = matcher.videos(heatmap)
+        if len(videos) > 1:
+            summary.errors.append(
+                f"{heatmap.origin}: {heatmap.name!r} could be any of the videos {some(videos)}; "
+                "name it by one of those"
+            )
+        elif videos:
+            claims.setdefault(videos[0], []).append(heatmap)
+        else:
+            summary.unmatched.append(heatmap.name)
+    for video_id, (first, *others) in claims.items():
+        if rival := next((other for other in others if other.value != first.value), None):
+            summary.errors.append(
+                f"{first.origin} and {rival.origin} give {video_id} different heatmaps; give only one of them"
+            )
+        else:
+            yield video_id, (first, None)

@@ -1,0 +1,1 @@
+"""The tables that users bring, and those that they take away."""

@@ -1,0 +1,85 @@
+"""A row's cells as text, times and numbers, in the spellings that people and spreadsheets use."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clipgist.errors import UsageError
+
+_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+_DECIMAL = re.compile(r"[-+]?[\d:]*([,.])\d+([eE][-+]?\d+)? ?%?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+_CLOCK = re.compile(r"\d{1,5}(:[0-5]\d){1,2}([.,]\d+)?")
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."))
+
+
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
+    """The marks that some cell can only have used as a decimal mark, as in 0,5 or 12.25."""
+    matches = (_DECIMAL.fullmatch(cell) for cell in cells if not _GROUPED_OR_DECIMAL.fullmatch(cell))
+    return frozenset(match[1] for match in matches if match)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row's text by column. A column that the table lacks is absent."""
+
+    where: str
+    cells: dict[str, str]
+    marks: frozenset[str]
+    """The table's decimal marks, which settle what 1,234 means."""
+
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"{self.where}: {problem}")
+
+    def text(self, column: str) -> str:
+        """A cell that must be filled."""
+        if not self.cells.get(column):
+            raise self.error(f"{column} is empty")
+        return self.cells[column]
+
+    def seconds(self, column: str) -> float | None:
+        """A time written as 83.5, 83,5, 1:23.5 or 0:01:23.5; None where the cell is empty."""
+        text = self.cells.get(column, "")
+        if not text:
+            return None
+        if _CLOCK.fullmatch(text):
+            parts = text.replace(",", ".").split(":")
+            return sum(float(part) * 60.0**place for place, part in enumerate(reversed(parts)))
+        seconds = self._parse(column, text)
+        if seconds is None or not 0 <= seconds < 1e10:
+            raise self.error(
+                f"{column} {text!r} is not a time; write seconds (83.5) or minutes:seconds (1:23.5)"
+            )
+        return seconds
+
+    def number(self, column: str) -> float | None:
+        """A number or percentage; None where the cell is empty or marked as missing."""
+        text = self.cells.get(column, "")
+        if text.lower() in _MISSING:
+            return None
+        number = self._parse(column, text.replace("\u2212", "-").removesuffix("%").strip())
+        if number is None or not math.isfinite(number):
+            raise self.error(f"{column} {text!r} is not a number")
+        return number / 100 if text.endswith("%") else number
+
+    def count(self, column: str) -> int | None:
+        """A whole number, in which a mark before three digits can only group thousands."""
+        text = self.cells.get(column, "")
+        number = (
+            float(re.sub("[,.]", "", text)) if _GROUPED_OR_DECIMAL.fullmatch(text) else self.number(column)
+        )
+        if number is not None and not (0 <= number < 1 << 63 and number.is_integer()):
+            raise self.error(f"{column} {text!r} is not a count")
+        return None if number is None else int(number)
+
+    def _parse(self, column: str, text: str) -> float | None:
+        if _GROUPED_OR_DECIMAL.fullmatch(text) and (self.marks or {"."}) != {text[-4]}:
+            plain, decimal = re.sub("[,.]", "", text), text.replace(",", ".") + "0"
+            raise self.error(f"{column} {text!r} could be {plain} or {decimal}; write one of those")
+        if _NUMBER.fullmatch(text):
+            return float(text.replace(",", "."))
+        if grouped := _GROUPED.fullmatch(text):
+            return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}")
+        return None

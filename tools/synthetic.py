@@ -1,0 +1,99 @@
+"""Stores whose features are made up, with a known relation to their labels. For tests and benchmarks."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from clipgist import add_labels
+from clipgist.inputs.identity import InputFile
+from clipgist.settings.extract import ExtractSettings
+from clipgist.store.card import card_for
+from clipgist.store.writer import open_writer
+
+_ROWS_A_PART, _DRIFTS = 2048, 64
+
+
+def drift(random: np.random.Generator, steps: int, size: int, slowness: float) -> np.ndarray:
+    """Smooth noise of about unit variance."""
+    noise = gaussian_filter1d(random.normal(size=(steps, size)), slowness, axis=0)
+    return noise * np.sqrt(2 * np.sqrt(np.pi) * slowness)
+
+
+def info(name: str, seconds: float, values: Sequence[float], **more: object) -> dict:
+    """In yt-dlp's layout."""
+    step = seconds / len(values)
+    bins = [{"start_time": n * step, "end_time": (n + 1) * step, "value": v} for n, v in enumerate(values)]
+    return {
+        "id": name,
+        "title": f"Walk {name}",
+        "duration": seconds,
+        "view_count": 1000,
+        "heatmap": bins,
+    } | more
+
+
+def made_up_infos(count: int, seconds: float, seed: int = 0) -> list[dict]:
+    random = np.random.default_rng(seed)
+    curves = drift(random, 100, count, 2).T
+    return [
+        info(f"v{seed}-{n:02d}", seconds, ((c - c.min()) / np.ptp(c)).tolist(), view_count=1000 * (n + 1))
+        for n, c in enumerate(curves)
+    ]
+
+
+def write_store(
+    path: Path, infos: Iterable[dict], *, signal: float, windows: Sequence[str] = ("full",), seed: int = 0
+) -> Path:
+    """A labelled store. Each clip's features drift slowly, plus `signal` times its heat in one direction."""
+    world, random, files = np.random.default_rng(0), np.random.default_rng(seed + 1), []
+    mixing, direction = world.normal(size=(_DRIFTS, 2048)) / np.sqrt(_DRIFTS), world.normal(size=2048)
+    (sidecars := path.with_name(path.name + "-videos")).mkdir(parents=True)
+    with open_writer(str(path), card_for(ExtractSettings(sources="-", out="-")), print) as writer:
+        for one in infos:
+            name, seconds, bins = one["id"], one["duration"], one["heatmap"]
+            (sidecars / f"{name}.info.json").write_text(json.dumps(one))
+            files.append(InputFile(name, name, str(sidecars / f"{name}.mp4"), "0-0"))
+            starts = np.arange(0, seconds - 9.5 + 1e-9, 5)
+            centres = [(b["start_time"] + b["end_time"]) / 2 for b in bins]
+            heat = np.interp(starts + 5, centres, [b["value"] for b in bins])
+            look = drift(random, len(starts), _DRIFTS, max(len(starts) / 100, 2)) @ mixing
+            look += signal * heat[:, None] * direction
+            clips = [
+                {
+                    "video_id": name,
+                    "clip_id": f"{name}@{s:.3f}",
+                    "start_s": s,
+                    "end_s": s + 10,
+                    "file_id": name,
+                }
+                | {
+                    "clip_number": n,
+                    "frame_count": 300,
+                    "scene_cut": n % 20 == 7,
+                    "dark": False,
+                    "covered": False,
+                }
+                for n, s in enumerate(starts.tolist())
+            ]
+            gist = [
+                clip
+                | {"window": w, "features": (1 + 0.3 * (row + 0.1 * random.normal(size=2048))).astype("f4")}
+                for clip, row in zip(clips, look, strict=True)
+                for w in windows
+            ]
+            for start in range(0, len(gist), _ROWS_A_PART):
+                writer.commit({"gist": gist[start : start + _ROWS_A_PART]})
+            video = {
+                "video_id": name,
+                "file_id": name,
+                "status": "ok",
+                "duration_s": seconds,
+                "lost_clips": [],
+            }
+            writer.commit({"clips": clips, "videos": [video]})
+        writer.put_inputs(files)
+    add_labels(path)
+    return path
