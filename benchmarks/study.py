@@ -1,4 +1,4 @@
-"""The study at the paper's size, on made-up features: tuning against scikit-learn's, and the whole command."""
+"""The study at the paper's size, on made-up features: tuning against scikit-learn's, and the command."""
 
 import argparse
 import sys
@@ -33,12 +33,8 @@ def compare_tuning(path: Path, outer_folds: int) -> None:
         theirs, chosen = grid_search(x, y, split.fold, PENALTIES, held_out=range(outer_folds))
     own, other = middle - began, (time.perf_counter() - middle) * len(split) / outer_folds
     print(f"{len(y):,} clips, {len(PENALTIES)} penalties: clipgist {own:.1f} s")
-    print(
-        f"GridSearchCV in float32 {other:.0f} s (from {outer_folds} of {len(split)} folds): {other / own:.1f}x"
-    )
-    print(
-        f"Penalties {penalties[:outer_folds]} and {chosen}; predictions differ by {np.nanmax(abs(ours - theirs)):.1e}"
-    )
+    print(f"GridSearchCV {other:.0f} s (from {outer_folds} of {len(split)} folds): {other / own:.1f}x")
+    print(f"Penalties {penalties} and {chosen}; largest difference {np.nanmax(abs(ours - theirs)):.1e}")
 
 
 def main() -> None:
@@ -55,9 +51,7 @@ def main() -> None:
             compare_tuning(store, arguments.folds)
         for command in ("study", "train"):
             usage = measure([sys.executable, "-m", "clipgist", command, store, "--out", folder / command])
-            print(
-                f"{command}: {usage.seconds:.0f} s, {max(usage.total_mb, usage.driver_mb):,.0f} MB at the peak"
-            )
+            print(f"{command}: {usage.seconds:.0f} s, at most {max(usage.total_mb, usage.driver_mb):,.0f} MB")
 
 
 if __name__ == "__main__":

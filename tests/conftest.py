@@ -12,7 +12,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-REAL_VIDEOS = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data")) / "videos"
+REAL_DATA = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+REAL_VIDEOS = REAL_DATA / "videos"
 
 
 def pytest_configure(config):
@@ -23,7 +24,7 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not REAL_VIDEOS.is_dir():
-        pytest.skip("no real videos: set CLIPGIST_TEST_DATA to a folder that holds videos/")
+        pytest.skip("no real data: set CLIPGIST_TEST_DATA to a folder that holds videos/ and heatmaps/")
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +43,24 @@ def child():
 
     with closing(Child()) as child:
         yield child
+
+
+@pytest.fixture(scope="session")
+def made_up(tmp_path_factory):
+    """A store of eight labelled videos whose made-up features follow their labels. Do not change it."""
+    from tools.synthetic import made_up_infos, write_store
+
+    path = tmp_path_factory.mktemp("made-up") / "store"
+    return write_store(path, made_up_infos(8, 200), signal=1, windows=["1", "full"])
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, made_up):
+    """The folder of a ridge model. It scores real features, though it means nothing by it."""
+    from clipgist import train
+
+    train(made_up, path := tmp_path_factory.mktemp("models") / "replay", progress=False)
+    return path
 
 
 @pytest.fixture

@@ -51,6 +51,15 @@ def kill(processes):
             process.kill()
 
 
+def invoke(*arguments):
+    """Runs the command in this process."""
+    from typer.testing import CliRunner
+
+    from clipgist.cli.app import app
+
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
 def start(*arguments, **options):
     command = [sys.executable, "-m", "clipgist", *map(str, arguments)]
     return psutil.Popen(

@@ -49,3 +49,25 @@ def test_tables_as_people_save_them(read, data):
 def test_what_is_unclear_names_its_cause(read, data, message):
     with pytest.raises(UsageError, match=rf"t\.csv.*{message}"):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["0,523", "1,000"], [0.523, 1]),
+        (["1.000", "45%", "4,5 %"], None),
+        (["1.000", "45%", "-2e-1", "NA", ""], [1, 0.45, -0.2, None, None]),
+        (["1,234.5", "1 234 567", "1.234.567"], [1234.5, 1234567, 1234567]),
+        (["1,000", "2,500"], None),
+        (["high"], None),
+        (["1e999"], None),
+    ],
+)
+def test_a_number_is_read_by_its_tables_decimal_mark_or_refused(tmp_path, cells, numbers):
+    (tmp_path / "t.csv").write_text("id;value\n" + "".join(f"a;{cell}\n" for cell in cells))
+    rows = list(read_rows(str(tmp_path / "t.csv"), required={"id": (), "value": ()}))
+    if numbers:
+        assert [row.number("value") for row in rows] == pytest.approx(numbers)
+    else:
+        with pytest.raises(UsageError, match=r"t\.csv, line 2: value"):
+            [row.number("value") for row in rows]

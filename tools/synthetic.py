@@ -13,7 +13,7 @@ from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
 from clipgist.store.writer import open_writer
 
-_ROWS_A_PART, _DRIFTS = 2048, 64
+_ROWS_A_PART, _DRIFTS = 2048, 400
 
 
 def drift(random: np.random.Generator, steps: int, size: int, slowness: float) -> np.ndarray:

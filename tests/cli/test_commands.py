@@ -1,19 +1,18 @@
+import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import pytest
-from typer.testing import CliRunner
 
-from clipgist.cli.app import app
 from clipgist.settings.base import flag
 from clipgist.settings.extract import ExtractSettings
-from tests.processes import ROOT, free_port
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)))
+from clipgist.settings.fetch import FetchSettings
+from clipgist.settings.study import StudySettings
+from clipgist.settings.train import TrainSettings
+from tests.processes import ROOT, free_port, invoke
 
 
 def test_help_loads_no_heavy_library():
@@ -22,9 +21,21 @@ def test_help_loads_no_heavy_library():
     assert not {"ray", "torch", "numpy", "pyarrow", "av", "cv2"} & set(loaded)
 
 
-def test_every_setting_is_in_the_help_and_the_manual():
-    text, manual = invoke("extract", "--help").output, (ROOT / "docs/extract.md").read_text()
-    for name in ExtractSettings.model_fields:
+@pytest.mark.parametrize(
+    ("command", "settings", "pages"),
+    [
+        ("extract", ExtractSettings, ["extract"]),
+        ("fetch", FetchSettings, ["fetch"]),
+        ("study", StudySettings, ["study"]),
+        ("train", TrainSettings, ["study", "models"]),
+    ],
+)
+def test_every_setting_is_in_the_help_and_the_manual(command, settings, pages):
+    text, manual = (
+        invoke(command, "--help").output,
+        "".join((ROOT / f"docs/{p}.md").read_text() for p in pages),
+    )
+    for name in settings.model_fields:
         assert flag(name) in text
         assert flag(name) in manual
 
@@ -36,6 +47,14 @@ def test_every_setting_is_in_the_help_and_the_manual():
         (["extract", "nowhere", "--out", "s"], "no videos at nowhere"),
         (["extract", ".", "--out", "s", "--windows", "ten"], "'ten' is not a window"),
         (["status", "s"], "is not a store"),
+        (["study", "--out", "s"], "STORE is needed"),
+        (["train", "s", "--out", "m", "--kind", "oracle"], "not 'oracle'"),
+        (["score", "a.mp4", "--model", "m"], "is not a model"),
+        (["attention", "a.mp4", "--model", "m", "--out", "a.gif"], "must end in .json, .png or .mp4"),
+        (["attention", "a.mp4", "--model", "m", "--out", "./a.mp4"], "is the video itself"),
+        (["fetch", "links.txt", "--out", "v"], "neither a link nor a file"),
+        (["fetch", "--out", "v", "--cookeis", "c"], "no such option: --cookeis"),
+        (["fetch", "--out", "v", "-x"], "cannot take options that need FFmpeg"),
     ],
 )
 def test_wrong_usage_exits_with_2_and_makes_nothing(tmp_path, monkeypatch, arguments, message):
@@ -63,8 +82,14 @@ def test_the_demo_and_the_readmes_python(tmp_path, monkeypatch, inline):
     monkeypatch.chdir(tmp_path)
     result = invoke("demo")
     assert result.exit_code == 0, result.output
-    assert "The first of 45 rows" in result.stdout
     assert cv2.imread("demo/averages.png").std() > 30
+    assert cv2.imread("demo/attention.png").std() > 30
+    assert json.loads(Path("demo/study/results.json").read_text())["headline"]["r2"] > 0.5
+    assert result.stdout.count("invented") >= 4
+    written = [*Path("demo/study").rglob("*.*"), Path("demo/model/model.json")]
+    assert [path for path in written if "invented" not in path.read_text().lower()] == []
+    assert Path("demo/study/report.html").read_text().count("data:image/jpeg") >= 9 + 10
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     exec(code, names := {})
-    assert names["features"].shape == (15, 2048)
+    assert names["features"].shape == (186, 2048)
+    assert len(names["result"].clips) == 31

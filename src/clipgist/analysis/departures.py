@@ -55,9 +55,12 @@ def _compare(
     yield "Folds", "not stated", "whole videos, or blocks of one, with shuffled clips beside them"
     yield "R²", "the mean over folds", "of all held-out predictions together"
     yield both("Clips for the W curve", "window_clips", "at most {:,}", "all")
-    sampled = 0 < settings.check_clips < len(corpus)
-    yield "Clips for SVR and XGBoost", "all", f"{settings.check_clips:,}" if sampled else "all"
-    yield both("Videos for the classifiers", "moment_videos", "at most {:,}", "all")
-    yield both("Clips a video for the classifiers", "moment_clips", "at most {:,}", "all")
+    longest = max(rows.stop - rows.start for _, rows in corpus.by_video())
+    for what, limit, count in (
+        ("Clips for SVR and XGBoost", settings.check_clips, len(corpus)),
+        ("Videos for the classifiers", settings.moment_videos, len(corpus.videos)),
+        ("Clips a video for the classifiers", settings.moment_clips, longest),
+    ):
+        yield what, "all", f"{limit:,}" if 0 < limit < count else "all"
     yield "Other learners' settings", "not stated", "balanced classes, 32 trees in a forest, 100 in XGBoost"
     yield "Experiments", ", ".join(sorted(paper.experiments)), ", ".join(sorted(settings.experiments))

@@ -36,7 +36,7 @@ def classifiers(seed: int, gamma: float) -> dict[str, Any]:
     alike = {"class_weight": "balanced", "random_state": seed}
     return {
         "SVC": SVC(gamma=gamma, **alike),
-        "LinearSVC": LinearSVC(dual=False, **alike),
+        "LinearSVC": LinearSVC(**alike),
         "Logistic": LogisticRegression(**alike),
         FOREST: RandomForestClassifier(32, **alike),
         "SGD": SGDClassifier(**alike),

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from clipgist.analysis.across import Section
 from clipgist.analysis.fits import Fits, label
@@ -59,7 +60,8 @@ def per_video(
         matrix, name = fits.matrix(pathway, corpus), label([pathway])
         for number, (video, rows) in enumerate(videos, 1):
             say(f"Within videos, {name}: {number} of {len(videos)}")
-            figures = _fit_video(corpus.where(rows), matrix[rows], settings)
+            with threadpool_limits(1):  # On matrices this small, threads cost more than they save.
+                figures = _fit_video(corpus.where(rows), matrix[rows], settings)
             found[name].append(
                 {"video_id": video.video_id, "title": video.title, "features": name, **figures}
             )

@@ -22,9 +22,10 @@ def import_(
 
     summary = import_vectors(store, file, name=name)
     unmatched = f"{plural(len(summary.unmatched), 'row')} that match no clip: {some(summary.unmatched)}"
+    values, clips = plural(summary.size, "value"), plural(summary.clips, "clip")
     show(
         {
-            "Imported": f"{summary.name}, {plural(summary.size, 'value')} for {plural(summary.clips, 'clip')}",
+            "Imported": f"{summary.name}, {values} for {clips}",
             "Lacking": f"{plural(summary.clips_without, 'stored clip')}" if summary.clips_without else "",
             "Unused": unmatched if summary.unmatched else "",
         }

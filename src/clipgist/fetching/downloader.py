@@ -89,7 +89,7 @@ class Downloader(YoutubeDL):  # type: ignore[misc]
             sum(heatmap.value) if heatmap else None,
         )
         if info.get("is_live") or info.get("live_status") in ("is_live", "is_upcoming"):
-            self._skip(known, "a live stream")
+            self._skip(self._met.pop(info["id"]), "a live stream")  # Not remembered, since it will end.
         elif not self._is_settled(known, recheck=False):
             before = len(self.summary.fetched) + len(self.summary.failed)
             info = super().process_video_result(info, download)

@@ -62,9 +62,11 @@ class VideoScore:
         return float(np.mean([clip.score for clip in self.clips]))
 
     def top_moments(self, count: int = MOMENTS) -> list[ClipScore]:
-        """The best clips that do not overlap, best first."""
+        """The curve's highest peaks, best first. No two overlap."""
+        scores = [-np.inf, *(clip.score for clip in self.clips), -np.inf]
+        peaks = [clip for n, clip in enumerate(self.clips) if scores[n] < clip.score >= scores[n + 2]]
         chosen: list[ClipScore] = []
-        for clip in sorted(self.clips, key=lambda clip: -clip.score):
+        for clip in sorted(peaks, key=lambda clip: -clip.score):
             if len(chosen) == count:
                 break
             if not any(other.start_s < clip.end_s and clip.start_s < other.end_s for other in chosen):

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
+from scipy.linalg import blas
 
 from clipgist.evaluation.corpus import Floats, Mask
 from clipgist.evaluation.folds import Folds
 
 PENALTIES = tuple(10.0**power for power in range(-3, 8))
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 
 
 class Fit(NamedTuple):
@@ -47,12 +48,13 @@ class Ridge:
         solve = self._solve_by_clips if train.sum() < self._size else self._solve_by_features
         weights, mean = solve(train, penalties, scaled)
         mean += self._shift[:-1]
-        return Fit(weights, mean[-1] - mean[:-1] @ weights)
+        return Fit(weights, mean[-1] - (mean[:-1, None] * weights).sum(axis=0))
 
     def predict(self, fit: Fit, test: Mask) -> Floats:
         """A column for each penalty."""
-        bias = fit.bias + self._shift[:-2] @ fit.weights
-        return np.concatenate([rows[:, :-2] @ fit.weights + bias for rows in self._chunks(test)])
+        bias = fit.bias + (self._shift[:-2, None] * fit.weights).sum(axis=0)
+        weights = np.vstack([fit.weights, np.zeros_like(bias), bias])
+        return np.concatenate([_times(rows, weights) for rows in self._chunks(test)])
 
     def held_out(self, penalties: Sequence[float], *, scaled: bool) -> Floats:
         """Each clip's prediction, by a fit that left its fold out. `penalties` has one for each fold."""
@@ -99,9 +101,10 @@ class Ridge:
             yield rows
 
     def _products(self, chosen: Mask) -> Floats:
+        """Only the lower triangle is filled, and only that is read."""
         total = np.zeros((self._size + 2, self._size + 2))
         for rows in self._chunks(chosen):
-            total += rows.T @ rows
+            blas.dsyrk(1, rows.T, 1, total.T, overwrite_c=True)
         return total
 
     def _solve_by_features(
@@ -117,7 +120,7 @@ class Ridge:
         mean = products[-1, :-1] / count
         centred = products[:-1, :-1] - np.outer(mean * count, mean)
         divisors = self._divisors(centred.diagonal()[:-1] / count, scaled)
-        return _solve(centred[:-1, :-1], centred[:-1, -1], [p * divisors for p in penalties]), mean
+        return _solve(centred[:-1, :-1], centred[-1, :-1], [p * divisors for p in penalties]), mean
 
     def _solve_by_clips(self, train: Mask, penalties: Sequence[float], scaled: bool) -> tuple[Floats, Floats]:
         """The same solution from a smaller system, where there are fewer clips than features."""
@@ -125,12 +128,18 @@ class Ridge:
         rows -= (mean := rows.mean(axis=0))
         roots = np.sqrt(self._divisors(np.einsum("ij,ij->j", rows, rows)[:-1] / len(rows), scaled))
         features = rows[:, :-1] / roots
-        return features.T @ _solve(features @ features.T, rows[:, -1], penalties) / roots[:, None], mean
+        duals = _solve(blas.dsyrk(1, features.T, trans=True).T, rows[:, -1], penalties)
+        return _times(duals.T, features).T / roots[:, None], mean
 
     def _divisors(self, variances: Floats, scaled: bool) -> Floats:
         """The square of what each feature is divided by."""
         totals = np.add.reduceat(variances, self._edges[:-1])
         return np.repeat(np.where(scaled & (totals > 1e-20), totals, 1), np.diff(self._edges))
+
+
+def _times(left: Floats, right: Floats) -> Floats:
+    """By SciPy's BLAS, like all the rest. NumPy has its own, and their idle threads slow each other."""
+    return np.asarray(blas.dgemm(1, right.T, left.T).T)
 
 
 def _solve(products: Floats, right: Floats, ridges: Sequence[float | Floats]) -> Floats:
@@ -139,7 +148,7 @@ def _solve(products: Floats, right: Floats, ridges: Sequence[float | Floats]) ->
     for ridge in ridges:
         system[:] = products
         system.flat[:: len(system) + 1] += np.maximum(ridge, floor)
-        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
         solutions.append(linalg.cho_solve(factor, right, check_finite=False))
     return np.column_stack(solutions)
 

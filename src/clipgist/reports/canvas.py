@@ -52,6 +52,12 @@ def export(figure: Figure, kind: str = "svg") -> bytes:
     return file.getvalue()
 
 
+def stamped(svg: bytes, text: str) -> bytes:
+    """A chart with a line of our own in its bottom left corner."""
+    stamp = f'<text x="2" y="99%" font-family="sans-serif" font-size="8" fill="{ORANGE}">{text}</text></svg>'
+    return svg.replace(b"</svg>", stamp.encode())
+
+
 def time_axis(axes: Any, seconds: float) -> None:
     axes.set_xlim(0, seconds)
     unit = next(unit for unit in (3600, 60, 1) if seconds > 4 * unit or unit == 1)

@@ -37,7 +37,8 @@ def window_curve(rows: Sequence[Figures]) -> bytes:
         _draw_schemes(axes, rows, upright=True)
         axes.set_xticks(range(len(rows)), [row["window"] for row in rows])
         axes.set(xlabel="W, the frames averaged", ylabel="R²")
-        axes.axhline(0, color=GREY, linewidth=0.8)
+        if axes.get_ylim()[0] < 0:
+            axes.axhline(0, color=GREY, linewidth=0.8)
         axes.grid(axis="y")
         figure.legend(loc="outside upper center", ncols=3)
         return export(figure)

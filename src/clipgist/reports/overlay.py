@@ -11,7 +11,7 @@ from clipgist.video.shrink import CROPPED, RESIZED
 
 Pixels = NDArray[np.uint8]
 
-LEGEND = "Red raises the score and blue lowers it. The model does not see outside the frame."
+LEGEND = "Red raises the score and blue lowers it. The model does not see outside the white line."
 _MARGIN = (RESIZED - CROPPED) / 2 / RESIZED
 _RAISES, _LOWERS, _OPACITY = (235, 50, 20), (20, 100, 235), 0.65
 
@@ -42,7 +42,8 @@ def overlay(image: Pixels, cells: NDArray[np.float64]) -> Pixels:
     """Cells from -1 to 1 tile the encoder's crop, which is the same share of each side of the picture."""
     height, width = image.shape[:2]
     left, top = round(width * _MARGIN), round(height * _MARGIN)
-    drawn = image.astype(np.float32)
+    # In grey, so that no colour of the picture can be taken for attention.
+    drawn = np.repeat(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None], 3, axis=2).astype(np.float32)
     seen = drawn[top : height - top, left : width - left]
     strength = cv2.resize(cells.astype(np.float32), seen.shape[1::-1]).clip(-1, 1)[..., None]
     seen += (np.where(strength > 0, _RAISES, _LOWERS) - seen) * np.abs(strength) * _OPACITY

@@ -10,6 +10,7 @@ from clipgist.analysis.replay import Study, run_study
 from clipgist.errors import UsageError
 from clipgist.progress import Progress
 from clipgist.reports import charts
+from clipgist.reports.canvas import stamped
 from clipgist.reports.footage import Footage
 from clipgist.reports.page import render
 from clipgist.settings.base import PathLike
@@ -39,8 +40,13 @@ def study(
         display.stage("Drawing the report")
         figures = dict(_charts(found))
         pictures = _pictures(opened, found) if "pictures" in chosen.experiments else None
-    files = {f"tables/{name}.csv": to_csv(rows) for name, rows in _tables(found) if rows}
-    files |= {f"figures/{name}.svg": svg for name, svg in figures.items()}
+    # These travel without the report, so each says for itself where its labels are invented.
+    mark = {"labels": "invented"} if found.corpus.invented else {}
+    files = {f"tables/{name}.csv": to_csv([r | mark for r in rows]) for name, rows in _tables(found) if rows}
+    files |= {
+        f"figures/{name}.svg": stamped(svg, "Invented labels") if mark else svg
+        for name, svg in figures.items()
+    }
     files[REPORT] = render("study.html", charts=figures, pictures=pictures, **found.results)
     files[RESULTS] = to_json(found.results | {"files": list(files)}, indent=2).encode() + b"\n"
     for name, data in files.items():

@@ -19,8 +19,9 @@ def _text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike) else value
+def one_or_many(value: Any) -> Any:
+    items = [value] if isinstance(value, str | os.PathLike) else value
+    return list(map(_text, items)) if isinstance(items, list | tuple) else items
 
 
 def words(value: Any) -> list[str]:
@@ -30,7 +31,7 @@ def words(value: Any) -> list[str]:
 
 
 Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
-Locations = Annotated[tuple[Location, ...], BeforeValidator(_one_or_many)]
+Locations = Annotated[tuple[Location, ...], BeforeValidator(one_or_many)]
 Words = Annotated[tuple[str, ...], BeforeValidator(words)]
 Preset = Annotated[
     Literal["paper"] | None, Field(description="'paper' sets what you do not set as the paper did.")

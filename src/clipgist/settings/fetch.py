@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from clipgist.settings.base import Location, Locations, Preset
+from clipgist.settings.base import Location, Preset, one_or_many
 from clipgist.settings.corpus import VideoRules
 
 
@@ -14,7 +14,9 @@ def _arguments(value: Any) -> Any:
 
 
 class FetchSettings(VideoRules):
-    links: Locations = Field(min_length=1, description="Links to videos or playlists, or files of links.")
+    links: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = Field(
+        min_length=1, description="Links to videos or playlists, or files of links."
+    )
     out: Location = Field(description="The folder for the videos and their info files.")
     preset: Preset = None
     resolution: int = Field(360, ge=1, description="The most pixels on the picture's shorter side.")

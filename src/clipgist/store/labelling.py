@@ -13,7 +13,7 @@ from clipgist.labels.heatmap import Heatmap, Mismatch
 from clipgist.labels.matching import Matcher, sidecar_of
 from clipgist.labels.youtube import read_json
 from clipgist.progress import Progress
-from clipgist.settings.base import PathLike
+from clipgist.settings.base import PathLike, one_or_many
 from clipgist.store.curves import (
     Attached,
     Curves,
@@ -58,7 +58,7 @@ def add_labels(
     if on_mismatch not in (None, *get_args(Mismatch)):
         raise UsageError(f"--on-mismatch is one of {', '.join(get_args(Mismatch))}, not {on_mismatch!r}")
     opened, given, summary = open_store(store), [], LabelSummary()
-    for location in find_label_files(files if isinstance(files, list | tuple) else [files]):  # type: ignore[list-item]
+    for location in find_label_files(one_or_many(files)):
         try:
             given += (found := read_labels(location))
             summary.without_heatmap += [] if found else [storage.printable(location)]

@@ -1,0 +1,30 @@
+"""Real Chromium, which can reach loopback and nothing else."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def open_page(width=1200, height=900):
+    """A page, with `problems` for its script errors and `requests_made` for all that it asks for."""
+    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not executable:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=executable, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.problems, page.requests_made = [], []
+        page.on("pageerror", lambda error: page.problems.append(error))
+        page.on("request", lambda request: page.requests_made.append(request.url))
+        yield page
+        browser.close()
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth > window.innerWidth")

@@ -1,0 +1,132 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import av
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clipgist import extract, load_model, predict
+from clipgist.labels.files import read_labels
+from clipgist.models.scores import ClipScore, VideoScore
+from clipgist.reports.overlay import overlay
+from clipgist.video.spans import SECOND, ClipGrid, Span
+from tests import media
+from tests.processes import invoke
+from tools.synthetic import info
+
+
+def test_a_clip_scores_the_same_from_the_store_and_the_file_and_its_cells_add_up(
+    tmp_path, walk, model, inline
+):
+    extract(walk, tmp_path / "s", progress=False)
+    stored, loaded = predict(tmp_path / "s", model).table["score"].to_pylist(), load_model(model)
+    plain, explained = loaded.score(walk), loaded.attention(walk)
+    assert [(c.start_s, c.end_s) for c in plain.clips] == [(s, s + 10) for s in (0, 5, 10, 15, 20, 21)]
+    assert [clip.score for clip in plain.clips[:5]] == pytest.approx(stored, abs=1e-4)
+    assert np.ptp(stored) > 1e-3
+    sums = [np.sum(clip["spatial"]) for clip in explained.as_dict()["clips"]]
+    assert sums == pytest.approx([clip.score for clip in plain.clips], abs=1e-5)
+
+
+def test_the_last_clip_is_the_videos_last_ten_seconds(tmp_path, model):
+    frames, lossless = media.street(13, size=(160, 96)), {"codec": "ffv1", "pixels": "bgr0"}
+    frames = [255 - frame for frame in frames[:30]] + frames[30:]
+    whole, ending = (media.write(tmp_path / f"{n}.mkv", frames[n:], **lossless) for n in (0, 30))
+    first, last = load_model(model).score(whole).clips
+    assert (last.start_s, last.end_s) == (3, 13)
+    assert last.score == pytest.approx(load_model(model).score(ending).score, abs=5e-4)
+    assert abs(first.score - last.score) > 5e-4
+
+
+@given(st.integers(1, 3000), st.sampled_from([10, 24, 29.97, 60]), st.sampled_from([(10, 5), (4, 4), (2, 7)]))
+def test_no_ending_goes_unscored(frames, rate, cutting):
+    grid, last = (
+        ClipGrid.from_seconds(*cutting),
+        Span(*(round(n * SECOND / rate) for n in (frames - 1, frames))),
+    )
+    on_grid = grid.span(grid.indices(last.end)[-1], last.end)
+    ending = grid.ending(last)
+    assert (ending or on_grid).end > last.start
+    assert ending is None or (
+        ending.end == last.end and ending.start > on_grid.start and on_grid.end <= last.start
+    )
+
+
+def test_attention_falls_where_the_picture_changes(tmp_path, model):
+    """A patch in the cell of row 1, column 5 of the crop changes that cell, and is drawn over."""
+    plain = np.full((256, 512, 3), 128, np.uint8)
+    patched, rows, columns = plain.copy(), slice(48, 80), slice(352, 416)
+    patched[rows, columns] = np.random.default_rng(0).integers(256, size=(4, 8, 3)).repeat(8, 0).repeat(8, 1)
+    cells = []
+    for number, image in enumerate((plain, patched)):
+        cv2.imwrite(path := str(tmp_path / f"{number}.png"), image)
+        cells.append(load_model(model).attention(path).clips[0].attention.spatial[0])
+    change = np.abs(cells[1] - cells[0])
+    assert change[:4, 4:].sum() > 3 * change[3:, :3].sum()
+    one_cell = np.zeros((7, 7))
+    one_cell[1, 5] = 1
+    drawn = overlay(plain, one_cell).astype(int)
+    redness = drawn[..., 0] - drawn[..., 2]
+    centre = [(axis * redness).sum() / redness.sum() for axis in np.indices(redness.shape)]
+    assert centre == pytest.approx([63.5, 383.5], abs=0.5)
+
+
+def test_every_output_of_score(tmp_path, walk, model):
+    files = {
+        name: tmp_path / file for name, file in (("csv", "s.csv"), ("plot", "p.png"), ("heatmap", "h.json"))
+    }
+    options = [part for name, file in files.items() for part in (f"--{name}", file)]
+    found = json.loads(invoke("score", walk, "--model", model, "--json", *options).stdout)
+    assert (found["video"], found["model"], found["target"]) == ("walk.mp4", "replay", "heat")
+    assert found["score"] == pytest.approx(np.mean([clip["score"] for clip in found["clips"]]))
+    assert list(pd.read_csv(files["csv"]).score) == pytest.approx([clip["score"] for clip in found["clips"]])
+    assert cv2.imread(str(files["plot"])).std() > 5
+    [heatmap] = read_labels(str(files["heatmap"]))
+    assert (len(heatmap.value), heatmap.length, min(heatmap.value), max(heatmap.value)) == (100, 31, 0, 1)
+    assert heatmap.invented
+    assert "Top moments: " in invoke("score", walk, "--model", model).stdout
+    files["heatmap"].write_text(real := json.dumps(info("a", 31, [0, 1])))
+    assert invoke("score", walk, "--model", model, *options).exit_code == 2
+    assert files["heatmap"].read_text() == real
+
+
+def test_a_bad_video_fails_alone_and_a_cut_one_warns(tmp_path, walk, model):
+    shutil.copy(walk, tmp_path / "a.mp4")
+    (tmp_path / "b.mp4").write_text("<html>")
+    whole = media.remux(walk, tmp_path / "c.mp4", container_options={"movflags": "faststart"}).read_bytes()
+    (tmp_path / "c.mp4").write_bytes(whole[: len(whole) * 2 // 3])
+    result = invoke("score", tmp_path, "--model", model, "--json")
+    good, cut = map(json.loads, result.stdout.splitlines())
+    assert (result.exit_code, good["warnings"]) == (1, [])
+    assert "b.mp4: this is a web page" in result.stderr
+    assert "In c.mp4, the file is" in cut["warnings"][0]
+    assert cut["clips"][:2] == good["clips"][:2]
+
+
+def test_attention_as_a_sheet_and_a_video(tmp_path, walk, model):
+    for name in ("a.png", "a.mp4"):
+        assert invoke("attention", walk, "--model", model, "--out", tmp_path / name).exit_code == 0
+    assert cv2.imread(str(tmp_path / "a.png")).std() > 20
+    with av.open(str(tmp_path / "a.mp4")) as container:
+        assert container.duration / 1e6 == pytest.approx(31, abs=0.2)
+        assert [frame.time for frame in container.decode()][:6] == [0, 7.5, 12.5, 17.5, 22.5, 25.5]
+
+
+def test_top_moments_are_separate_peaks():
+    clips = [ClipScore(5 * n, 5 * n + 10, score) for n, score in enumerate([3, 1, 7, 8, 9, 8, 7, 2, 4, 4])]
+    moments = VideoScore("", "", "", [], 55, clips, 0).top_moments()
+    assert [clip.start_s for clip in moments] == [20, 40, 0]
+
+
+def test_scoring_needs_no_ray(walk, model):
+    script = (
+        f"import sys, clipgist; clipgist.load_model({str(model)!r}).score({str(walk)!r}); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100).split()
+    assert not {"ray", "sklearn", "scipy", "matplotlib"} & set(loaded)

@@ -1,0 +1,30 @@
+import csv
+
+from clipgist import study
+from tests.browser import open_page, overflows
+from tools.synthetic import made_up_infos, write_store
+
+TITLES = [
+    "<script>document.title='x'</script><img src=x>",
+    '=HYPERLINK("x")',
+    r"$\frac{$ {{ 7*7 }} 東京 🌧",
+    "bell\x07 & half a pair \ud83d",
+    "long" * 60,
+    "@SUM(1)",
+]
+
+
+def test_the_report_stands_alone_and_titles_stay_text(tmp_path):
+    infos = [one | {"title": title} for one, title in zip(made_up_infos(6, 160), TITLES, strict=True)]
+    store = write_store(tmp_path / "s", infos, signal=1, windows=["1", "full"])
+    results = study(store, tmp_path, experiments="features,windows,per-video,pictures", progress=False)
+    assert [video["title"] for video in results["videos"]][:3] == TITLES[:3]
+    with open(tmp_path / "tables/videos.csv", encoding="utf-8-sig") as file:
+        titles = [row["title"] for row in csv.DictReader(file)]
+    assert (titles[0], titles[1], titles[5]) == (TITLES[0], "'" + TITLES[1], "'" + TITLES[5])
+    with open_page(width=390) as page:
+        page.goto(address := (tmp_path / "report.html").as_uri())
+        assert page.inner_text("h1") == results["finding"]
+        assert all(title in page.inner_text("body") for title in TITLES[:3])
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert (page.title(), page.requests_made, overflows(page)) == ("Replay study", [address], False)
