@@ -4,14 +4,21 @@ BIN := .venv/bin
 ISOLATED := $(BIN)/python -m tools.isolation
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 OUT = replay
+MODEL = demo/model
 export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo model test test-long lint bench bench-study bench-memory bench-scale bench-gpu
+.PHONY: install demo model serve test test-long lint bench bench-study bench-serve soak bench-memory bench-scale bench-gpu
 
 install: .venv/.installed
 
 demo: .venv/.installed
+	$(ISOLATED) clipgist demo
+
+serve: .venv/.installed $(if $(filter demo/model,$(MODEL)),demo/model/model.json)
+	$(ISOLATED) clipgist serve --model $(MODEL) $(ARGS)
+
+demo/model/model.json: | .venv/.installed
 	$(ISOLATED) clipgist demo
 
 # A link that fails is reported and tried again next time, and does not hold up the rest.
@@ -22,10 +29,13 @@ model: .venv/.installed-fetch
 	$(BIN)/clipgist train "$$OUT/store" --out "$$OUT/model" $(TRAIN)
 
 test: .venv/.installed-dev .tools/bin/weed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-long: .venv/.installed-dev
 	$(BIN)/pytest -m long -rP $(ARGS)
+
+soak: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -39,8 +49,8 @@ bench: .venv/.installed-bench
 bench-memory bench-scale bench-study: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
-bench-gpu: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.gpu $(ARGS)
+bench-gpu bench-serve: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

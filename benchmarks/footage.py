@@ -16,9 +16,9 @@ RATE = 30
 SIZES = {"360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_500_000)}
 
 
-def minute(size: str, source: Path | None) -> Path:
-    """60 s of `source`, or of a drawn street, under a swaying camera. It is encoded much as YouTube would."""
-    path = CACHE / f"{source.stem if source else 'drawn'}-{size}.mp4"
+def excerpt(size: str, source: Path | None, seconds: int = 60) -> Path:
+    """`source`, or a drawn street, under a swaying camera. It is encoded much as YouTube would."""
+    path = CACHE / f"{source.stem if source else 'drawn'}-{size}-{seconds}.mp4"
     if path.exists():
         return path
     CACHE.mkdir(exist_ok=True)
@@ -28,7 +28,7 @@ def minute(size: str, source: Path | None) -> Path:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "g": str(5 * RATE), "bf": "3"})
         stream.width, stream.height, stream.bit_rate, stream.thread_type = width, height, bit_rate, "AUTO"
         stream.codec_context.colorspace = 1
-        for number, image in enumerate(islice(_pictures(source), 60 * RATE)):
+        for number, image in enumerate(islice(_pictures(source), seconds * RATE)):
             frame = av.VideoFrame.from_ndarray(_sway(image, number), format="rgb24")
             container.mux(stream.encode(frame.reformat(width, height, "yuv420p", dst_colorspace="itu709")))
         container.mux(stream.encode())

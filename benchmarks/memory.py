@@ -10,7 +10,7 @@ from tools.usage import measure
 
 
 def main() -> None:
-    minute = footage.minute("360p", Path(sys.argv[1]) if sys.argv[1:] else None)
+    minute = footage.excerpt("360p", Path(sys.argv[1]) if sys.argv[1:] else None)
     print("| Video | All processes | Driver | Spilled |\n|---|---|---|---|")
     for minutes in (6, 60):
         with tempfile.TemporaryDirectory() as folder:

@@ -103,7 +103,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--nine-minutes", type=int, default=3 * peers.CORES, help="of 1080p, for nine windows"
     )
     options = parser.parse_args(arguments)
-    minutes = {size: [footage.minute(size, s) for s in options.sources or [None]] for size in options.sizes}
+    minutes = {size: [footage.excerpt(size, s) for s in options.sources or [None]] for size in options.sizes}
     with tempfile.TemporaryDirectory(dir=footage.CACHE) as name:
         work = Path(name).resolve()
         write_walk(tiny := work / "tiny.mp4", seconds=10, size=(64, 36))

@@ -22,6 +22,15 @@ def pytest_configure(config):
     config.add_cleanup(stack.close)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker: those of a file, and all that use the service."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("service" if "service" in item.fixturenames else item.path.stem)
+        )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not REAL_VIDEOS.is_dir():
         pytest.skip("no real data: set CLIPGIST_TEST_DATA to a folder that holds videos/ and heatmaps/")

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.processes import ROOT
+from tools.processes import ROOT
 
 
 def test_the_gpu_check_runs_without_ray_or_weights():

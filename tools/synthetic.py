@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from clipgist import add_labels
+from clipgist import add_labels, train
 from clipgist.inputs.identity import InputFile
 from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
@@ -97,3 +97,9 @@ def write_store(
         writer.put_inputs(files)
     add_labels(path)
     return path
+
+
+def made_up_model(folder: Path):
+    """A ridge model in `folder`/model. It scores real features, though it means nothing by it."""
+    store = write_store(folder / "store", made_up_infos(5, 100), signal=1)
+    return train(store, folder / "model", progress=False)

@@ -8,7 +8,7 @@ from sklearn.metrics import mean_squared_error, r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from clipgist import UsageError, import_vectors, open_store, study
-from tests.processes import invoke
+from tools.processes import invoke
 from tools.synthetic import made_up_infos, write_store
 
 

@@ -10,9 +10,10 @@ import pytest
 from clipgist.settings.base import flag
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.fetch import FetchSettings
+from clipgist.settings.serve import ServeSettings
 from clipgist.settings.study import StudySettings
 from clipgist.settings.train import TrainSettings
-from tests.processes import ROOT, free_port, invoke
+from tools.processes import ROOT, free_port, invoke
 
 
 def test_help_loads_no_heavy_library():
@@ -26,6 +27,7 @@ def test_help_loads_no_heavy_library():
     [
         ("extract", ExtractSettings, ["extract"]),
         ("fetch", FetchSettings, ["fetch"]),
+        ("serve", ServeSettings, ["service"]),
         ("study", StudySettings, ["study"]),
         ("train", TrainSettings, ["study", "models"]),
     ],

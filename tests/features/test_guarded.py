@@ -9,7 +9,7 @@ from clipgist.features import guarded
 from clipgist.features.work import Piece
 from tests.features import faults
 from tests.media import recipe
-from tests.processes import alive, wait_for
+from tools.processes import alive, wait_for
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from clipgist import UsageError, fetch, load_model
 from clipgist.fetching import downloader
 from clipgist.fetching.links import gather_links
 from tests.fetching.site import PLUGINS, SECONDS, Site, make_files
-from tests.processes import ROOT, invoke
+from tools.processes import ROOT, invoke
 
 # Only the tests' extractor may run, so that no link can lead anywhere else.
 OPTIONS = ["--plugin-dirs", str(PLUGINS), "--use-extractors", "Loopback", "--retries", "0", "--proxy", ""]

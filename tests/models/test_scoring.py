@@ -17,7 +17,7 @@ from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.reports.overlay import overlay
 from clipgist.video.spans import SECOND, ClipGrid, Span
 from tests import media
-from tests.processes import invoke
+from tools.processes import invoke
 from tools.synthetic import info
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from clipgist import UsageError, import_vectors, load_model, open_store, predict, study, train
-from tests.processes import invoke
+from tools.processes import invoke
 from tools.synthetic import made_up_infos, write_store
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.processes import Cluster, clipgist, family, kill, start, wait_for
 from tests.stores import vectors
+from tools.processes import Cluster, clipgist, family, kill, start, wait_for
 
 STEPS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 HEAD = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"

@@ -17,8 +17,8 @@ import psutil
 import pytest
 
 from clipgist import extract
-from tests.processes import alive, clipgist, family, kill, start, title, wait_for
 from tests.stores import assert_same, rows, vectors
+from tools.processes import alive, clipgist, family, kill, start, title, wait_for
 
 
 def is_loopback(address):
@@ -105,7 +105,7 @@ def test_the_private_ray_needs_no_help_from_the_environment(monkeypatch):
         )
 
     monkeypatch.setattr(ray, "init", init)
-    with embedded_ray():
+    with embedded_ray({}):
         pass
     assert (seen["ip"], seen["api"], seen["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]) == ("127.0.0.1", False, "0")
     assert len(seen["RAY_AUTH_TOKEN"]) == 64

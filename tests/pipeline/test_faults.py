@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.footage import looped
 from clipgist.video.walk import write_walk
-from tests.processes import Cluster, alive, clipgist, family, kill, start, wait_for
 from tests.stores import assert_same, rows, snapshot, vectors
+from tools.processes import Cluster, alive, clipgist, family, kill, start, wait_for
 
 VICTIMS = ["driver", "decode worker", "encoder actor", "node"]
 CLIPS = 36

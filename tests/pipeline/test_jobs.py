@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.processes import ROOT, Cluster, clipgist
 from tests.stores import assert_same, vectors
+from tools.processes import ROOT, Cluster, clipgist
 
 
 @pytest.fixture(scope="module")

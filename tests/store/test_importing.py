@@ -4,7 +4,7 @@ import pytest
 
 from clipgist import UsageError, import_vectors, open_store
 from clipgist.store.vectors import Vectors
-from tests.processes import invoke
+from tools.processes import invoke
 from tools.synthetic import info, write_store
 
 IDS, VALUES = ["b@5.000", "a@0.000", "c@0.000"], np.array([[1.5, -2], [3, 4], [5, 6]])

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from clipgist import add_labels, extract, open_store
-from tests.processes import invoke
 from tests.stores import rows, snapshot
+from tools.processes import invoke
 from tools.synthetic import info, made_up_infos, write_store
 
 

@@ -19,8 +19,8 @@ from clipgist import ClipgistError, extract, storage
 from clipgist.inputs.sources import find_files
 from clipgist.store import lock
 from tests.media import read, street, write
-from tests.processes import clipgist, family, free_port, kill, wait_for
 from tests.stores import assert_same
+from tools.processes import clipgist, family, free_port, kill, wait_for
 
 WEED = shutil.which("weed")
 pytestmark = pytest.mark.skipif(

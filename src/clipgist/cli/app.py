@@ -13,6 +13,7 @@ from clipgist.cli.labels import labels
 from clipgist.cli.output import reporting_errors
 from clipgist.cli.predict import predict
 from clipgist.cli.score import score
+from clipgist.cli.serve import serve
 from clipgist.cli.status import status
 from clipgist.cli.study import study
 from clipgist.cli.train import train
@@ -27,7 +28,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention)
+    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, serve)
 ]
 for command in _COMMANDS:
     passes_options_on = {"ignore_unknown_options": command is fetch}

@@ -61,6 +61,10 @@ class Child:
             if not finished:
                 self.close()
 
+    def warm_up(self, function: Callable[..., object]) -> None:
+        """Start the process, and have it import what `function` needs."""
+        list(self.stream(_nothing, function, stall_seconds=_START_SECONDS))
+
     def close(self) -> None:
         if self._running:
             (process, connection), self._running = self._running, None
@@ -109,6 +113,10 @@ class Children:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+def _nothing(*_: object) -> Iterator[None]:
+    return iter(())
 
 
 def _exit_with_parent() -> None:

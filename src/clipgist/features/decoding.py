@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import cv2
 import numpy as np
 
+from clipgist.errors import VideoError
 from clipgist.features.work import GIST, IMAGES, PREVIEWS, Clip, Gist, Output, Piece, PieceEnd, Recipe
 from clipgist.video.averaging import ClipMeans, ClipRequest, average_clips
 from clipgist.video.colour import Image
 from clipgist.video.reader import Video, VideoFacts
-from clipgist.video.spans import FOREVER, Span
+from clipgist.video.spans import FOREVER, SECOND, Span
 
 _SIDES = {IMAGES: FOREVER, PREVIEWS: 640}
 
@@ -23,8 +24,10 @@ def decode_piece(
         grid.span(piece.first).start, FOREVER if piece.stop is None else grid.span(piece.stop - 1).end
     )
     with Video(piece.location, tick, threads=piece.threads) as video:
-        timeline = video.timeline(span)
+        timeline = video.timeline(Span(span.start, min(span.end, piece.max_duration)))
         duration = timeline.duration
+        if duration > piece.max_duration:
+            raise VideoError(f"the video is over the limit of {piece.max_duration / SECOND / 60:g} minutes")
         if duration == FOREVER and grid.trim:
             duration = video.duration(horizon=span.end + grid.trim)
         missing = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clipgist.video.spans import ClipGrid, Span
+from clipgist.video.spans import FOREVER, ClipGrid, Span
 
 if TYPE_CHECKING:
     from clipgist.settings.extract import ExtractSettings
@@ -67,6 +67,8 @@ class Piece:
     stored: Stored = field(default_factory=dict)
     threads: int = 1
     """For its decoder. Pieces side by side waste less than threads do, so these are for a lone piece."""
+    max_duration: int = FOREVER
+    """A longer video is refused before any of it is decoded."""
 
     def missing(self, recipe: Recipe, number: int, duration: int) -> list[Output]:
         """What one clip still needs."""

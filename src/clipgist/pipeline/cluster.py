@@ -11,6 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from clipgist import storage
 from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features.child import KEEP_FREED_MEMORY
 from clipgist.inputs.sources import Found
 from clipgist.pipeline.embedded import embedded_ray
 
@@ -42,7 +43,7 @@ def connect(address: str | None) -> Iterator[None]:
         finally:
             ray.shutdown()
     else:
-        with embedded_ray():
+        with embedded_ray(KEEP_FREED_MEMORY):
             yield
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import DEFAULT, patch
@@ -14,24 +14,25 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from clipgist.features.child import KEEP_FREED_MEMORY
-
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this keeps every Ray process on the loopback address on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_AUTH_MODE": "token",
-    **KEEP_FREED_MEMORY,
 }
 # The API server asks the clouds' metadata addresses where it is and posts a usage report, even with the
-# dashboard and statistics off. Ray has no switch for it. The other two only cost start-up time.
-_UNWANTED_DAEMONS: dict[str, Any] = dict.fromkeys(
-    ("start_api_server", "start_monitor", "start_log_monitor"), DEFAULT
-)
+# dashboard and statistics off. Ray has no switch for it. The monitor only costs start-up time.
+_UNWANTED_DAEMONS = ("start_api_server", "start_monitor")
 
 
 @contextmanager
-def embedded_ray() -> Iterator[None]:
+def embedded_ray(
+    environment: Mapping[str, str], *, logs: bool = False, object_store_bytes: int | None = None
+) -> Iterator[None]:
+    """`environment` is for all its processes. With `logs`, what its workers print is shown."""
+    unwanted: dict[str, Any] = dict.fromkeys(
+        [*_UNWANTED_DAEMONS, *["start_log_monitor"] * (not logs)], DEFAULT
+    )
     with ExitStack() as stack:
         # Not TMPDIR, which can be too long for the paths of Ray's sockets.
         parent = os.environ.get("RAY_TMPDIR", "/tmp")
@@ -40,7 +41,9 @@ def embedded_ray() -> Iterator[None]:
         # Given a token, Ray writes none into the home folder. It keeps the first one that it sees.
         tokens = ray._raylet.AuthenticationTokenLoader.instance()
         stack.callback(tokens.reset_cache)
-        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)))
+        stack.enter_context(
+            patch.dict(os.environ, {**environment, **_ENVIRONMENT}, RAY_AUTH_TOKEN=secrets.token_hex(32))
+        )
         tokens.reset_cache()
         # Ray read these from the environment when it was imported.
         stack.enter_context(
@@ -50,12 +53,13 @@ def embedded_ray() -> Iterator[None]:
         daemons: list[psutil.Process] = []
         stack.callback(_shut_down, daemons)
         try:
-            with patch.multiple(Node, **_UNWANTED_DAEMONS):
+            with patch.multiple(Node, **unwanted):
                 ray.init(
                     address="local",
                     include_dashboard=False,
                     logging_level=logging.ERROR,
-                    log_to_driver=False,
+                    log_to_driver=logs,
+                    object_store_memory=object_store_bytes,
                     _temp_dir=folder.name,
                 )
         finally:

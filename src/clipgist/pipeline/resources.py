@@ -56,3 +56,26 @@ def plan_resources(capacity: Capacity) -> Resources:
         encoder_gpus=int(on_gpus),
         encoder_threads=threads,
     )
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """How the service divides a cluster. Its encoders are sized as a batch job's are."""
+
+    decoder_cores: int
+    """How many one replica keeps busy, all of which a lone request gets."""
+    decoder_cpus: float
+    max_decoders: int
+    max_encoders: int
+
+
+def plan_replicas(capacity: Capacity) -> Replicas:
+    cores = min(max(int(capacity.node_cpus), 1), _THREADS_AN_ENCODER)
+    fitting = max(int(capacity.cpus // cores), 1)
+    encoders = int(capacity.gpus) or fitting
+    return Replicas(
+        decoder_cores=cores,
+        decoder_cpus=_DECODER_SHARE * cores,
+        max_decoders=max(fitting, _ELASTIC_SLOTS) if capacity.elastic else fitting,
+        max_encoders=max(encoders, _ELASTIC_SLOTS // 4) if capacity.elastic else encoders,
+    )

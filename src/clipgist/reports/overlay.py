@@ -38,6 +38,17 @@ def strongest(clips: Sequence[ClipScore], result: VideoScore) -> float:
     return float(np.quantile([np.abs(effects(clip, result)).max() for clip in clips], 0.9)) or 1
 
 
+def moment_pictures(result: VideoScore) -> list[tuple[bytes, bytes]]:
+    """Each top moment's average image, plain and overlaid, as JPEGs."""
+    clips = result.top_moments()
+    scale = strongest(clips, result)
+    overlays = [overlay(average_image(clip), effects(clip, result) / scale)[..., ::-1] for clip in clips]
+    return [
+        (attention_of(clip).picture or b"", cv2.imencode(".jpg", drawn)[1].tobytes())
+        for clip, drawn in zip(clips, overlays, strict=True)
+    ]
+
+
 def overlay(image: Pixels, cells: NDArray[np.float64]) -> Pixels:
     """Cells from -1 to 1 tile the encoder's crop, which is the same share of each side of the picture."""
     height, width = image.shape[:2]

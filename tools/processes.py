@@ -1,4 +1,4 @@
-"""Starting, watching and ending the processes of a test. Only these are ever signalled."""
+"""Starting, watching and ending the processes of a test or benchmark. Only these are ever signalled."""
 
 import json
 import os

@@ -1,0 +1,32 @@
+"""`clipgist serve`."""
+
+import signal
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from clipgist.cli.options import options_from
+from clipgist.cli.output import say
+from clipgist.settings.serve import ServeSettings
+
+
+@options_from(ServeSettings)
+def serve(
+    *,
+    model: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="MODEL...", help=ServeSettings.model_fields["model"].description),
+    ] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    **settings: Any,
+) -> None:
+    """Serve models over HTTP, with a web page, until Ctrl-C."""
+    chosen = ServeSettings.load(model=[*(model or ()), *(more or ())] or None, **settings)
+    from clipgist.serving.running import running
+
+    with suppress(KeyboardInterrupt), running(chosen, partial(say, err=True)) as address:
+        say(f"Serving at {address}. Open it in a browser, or: curl -F file=@clip.mp4 {address}/v1/score")
+        while True:
+            signal.pause()

@@ -1,0 +1,1 @@
+"""Ray Serve and FastAPI: deployments, routes and the web page."""

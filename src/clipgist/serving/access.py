@@ -1,0 +1,53 @@
+"""Who may call the service."""
+
+import hmac
+import os
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+
+from clipgist.errors import UsageError
+from clipgist.serving.refusals import RefusalError
+from clipgist.settings.serve import API_KEY
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class Access:
+    """Raises UsageError if `host` would open the service to others by accident."""
+
+    def __init__(self, host: str, *, allow_anonymous: bool) -> None:
+        self._key, self._allow_anonymous = os.environ.get(API_KEY, "").strip(), allow_anonymous
+        if not (self._key or allow_anonymous or is_loopback(host)):
+            raise UsageError(
+                f"anyone who can reach {host} could use the service. Set {API_KEY} to a secret, "
+                "or opt out with --allow-anonymous (allow_anonymous in a Serve config)"
+            )
+
+    def check(self, headers: Headers) -> None:
+        if self._key:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(given.strip().encode("latin-1"), os.fsencode(self._key))
+            if scheme.lower() != "bearer" or not is_right:
+                raise RefusalError("unauthorized", "Send the API key as `Authorization: Bearer KEY`.")
+        elif not self._allow_anonymous and not _is_local(headers):
+            raise RefusalError(
+                "forbidden",
+                f"Without {API_KEY} or --allow-anonymous, call the service as 127.0.0.1 or localhost, "
+                "and not from another site's page.",
+            )
+
+
+def _is_local(headers: Headers) -> bool:
+    """Any page that the user visits can make the browser call loopback, but cannot hide its own name."""
+    addresses = ["//" + headers.get("host", "localhost"), *headers.getlist("origin")]
+    try:
+        return all(is_loopback(urlsplit(address).hostname) for address in addresses)
+    except ValueError:
+        return False

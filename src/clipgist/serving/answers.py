@@ -1,0 +1,29 @@
+"""A scored video in the form that was asked for."""
+
+import threading
+
+from clipgist.models.scores import VideoScore
+from clipgist.reports.attention import draw_attention
+from clipgist.reports.overlay import moment_pictures
+from clipgist.reports.page import data_address
+from clipgist.serving.jobs import Answer, Output
+from clipgist.tables.writing import to_json
+
+_DRAWN = {"png": "image/png", "mp4": "video/mp4"}
+_drawing = threading.Lock()  # Matplotlib's settings belong to the whole process.
+
+
+def answer(result: VideoScore, output: Output) -> Answer:
+    if output == "png":
+        with _drawing:
+            return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
+    if output == "mp4":
+        return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
+    fields = result.as_dict()
+    if output == "pictures":
+        for moment, (average, overlay) in zip(fields["top_moments"], moment_pictures(result), strict=True):
+            moment |= {
+                "average_image": data_address(average, "jpeg"),
+                "overlay_image": data_address(overlay, "jpeg"),
+            }
+    return Answer(to_json(fields).encode(), "application/json", result.duration_s)

@@ -1,0 +1,83 @@
+"""The Serve application, which `clipgist serve` and a Serve config both build from here."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ray import serve
+
+from clipgist.errors import UsageError
+from clipgist.models.model import Model, load_model
+from clipgist.pipeline.capacity import capacity
+from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
+from clipgist.serving.api import Api
+from clipgist.serving.decoder import Decoder
+from clipgist.serving.encoder import Encoder
+from clipgist.settings.serve import ServiceSettings
+
+_SPARE_REQUESTS = 256
+_EVERY_DEPLOYMENT = {
+    "health_check_period_s": 2,
+    "max_constructor_retry_count": 3,
+    "graceful_shutdown_wait_loop_s": 0.2,
+    "graceful_shutdown_timeout_s": 60,
+    "logging_config": {"log_level": "WARNING", "enable_access_log": False},
+}
+
+
+def build(args: dict[str, Any]) -> Any:
+    """The `import_path` of a Serve config."""
+    settings = ServiceSettings.load(**args)
+    return assemble(settings, load_models(settings.model), capacity())
+
+
+def load_models(given: Sequence[str]) -> dict[str, Model]:
+    """They are read once and sent to the replicas, so all of those serve the same weights."""
+    models: dict[str, Model] = {}
+    for item in given:
+        named = re.fullmatch(r"([\w.-]+)=(.+)", item)
+        model = load_model(named[2], name=named[1]) if named else load_model(item)
+        model.recipe()
+        if models.setdefault(model.name, model) is not model:
+            raise UsageError(f"two models are called {model.name!r}; name one, as in --model other={item}")
+    return models
+
+
+def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Capacity) -> Any:
+    resources, replicas = plan_resources(cluster), plan_replicas(cluster)
+    batch = resources.batch_size * resources.encoder_threads
+    encoder = serve.deployment(
+        Encoder,
+        ray_actor_options={"num_cpus": resources.encoder_cpus, "num_gpus": resources.encoder_gpus},
+        max_ongoing_requests=2 * batch,
+        autoscaling_config=_autoscaling(replicas.max_encoders, batch),
+        **_EVERY_DEPLOYMENT,
+    ).bind(models, resources.batch_size, resources.encoder_threads)
+    at_once = 2 * replicas.decoder_cores
+    decoder = serve.deployment(
+        Decoder,
+        ray_actor_options={"num_cpus": replicas.decoder_cpus},
+        max_ongoing_requests=at_once,
+        autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
+        **_EVERY_DEPLOYMENT,
+    ).bind(encoder, models, replicas.decoder_cores, at_once, settings.max_minutes)
+    # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
+    return serve.deployment(
+        serve.ingress()(Api),
+        ray_actor_options={"num_cpus": 0},
+        max_ongoing_requests=settings.max_uploads + _SPARE_REQUESTS,
+        max_queued_requests=settings.max_uploads + _SPARE_REQUESTS,
+        autoscaling_config=_autoscaling(1, settings.max_uploads),
+        **_EVERY_DEPLOYMENT,
+    ).bind(decoder, models, settings)
+
+
+def _autoscaling(most: int, target: int) -> dict[str, Any]:
+    return {
+        "min_replicas": 1,
+        "max_replicas": most,
+        "target_ongoing_requests": target,
+        "upscale_delay_s": 5,
+        "look_back_period_s": 15,
+        "downscale_delay_s": 300,
+    }

@@ -1,0 +1,74 @@
+"""The deployment that decodes. It hands each clip to the encoder as soon as it has it."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from typing import Any
+
+from clipgist.errors import VideoError, cause
+from clipgist.features.decoding import survey
+from clipgist.features.guarded import guarded_decode
+from clipgist.features.local import children
+from clipgist.features.work import Clip, Piece
+from clipgist.models.model import Model
+from clipgist.serving.answers import answer
+from clipgist.serving.jobs import Answer, ElsewhereError, Job
+from clipgist.serving.refusals import RefusalError
+from clipgist.settings.extract import STALL_SECONDS
+from clipgist.video.spans import microseconds
+
+_CLIPS_AHEAD = 8
+
+
+class Decoder:
+    """It has `cores` to itself, and takes `at_once` videos, so that long ones do not hold short ones up."""
+
+    def __init__(
+        self, encoder: Any, models: Mapping[str, Model], cores: int, at_once: int, max_minutes: float
+    ):
+        self._encoder, self._models, self._cores = encoder, models, cores
+        self._max_duration, self._active = microseconds(60 * max_minutes), 0
+        self._pool = ThreadPoolExecutor(at_once)
+        with ExitStack() as stack:
+            for child in [stack.enter_context(children.borrow()) for _ in range(cores)]:
+                child.warm_up(survey)
+
+    async def __call__(self, job: Job) -> Answer | RefusalError | ElsewhereError:
+        """A refusal is returned, since Serve would log one that was raised as a fault."""
+        abandoned = threading.Event()
+        self._active += 1
+        try:
+            threads = max(self._cores // self._active, 1)
+            work = self._pool.submit(copy_context().run, self._work, job, threads, abandoned)
+            return await asyncio.wrap_future(work)
+        except ElsewhereError as error:
+            return error
+        except VideoError as error:
+            return RefusalError("unusable_video", str(error))
+        except OSError as error:
+            return RefusalError("unavailable", f"A decoder could not hold the upload: {cause(error)}.")
+        finally:
+            self._active -= 1
+            abandoned.set()
+
+    def _work(self, job: Job, threads: int, abandoned: threading.Event) -> Answer:
+        model, scores = self._models[job.model], []
+        recipe = model.recipe(pictures=job.output not in ("score", "attention"))
+        waiting: deque[Any] = deque()
+        with job.upload.here() as path, children.borrow() as child:
+            piece = Piece("", path, threads=threads, max_duration=self._max_duration)
+            for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
+                if not isinstance(item, Clip):
+                    end = item
+                elif not abandoned.is_set():
+                    waiting.append(self._encoder.remote(job.model, item, job.output != "score"))
+                elif item.number:  # A lone clip is let finish, since stopping costs the child process.
+                    raise VideoError("abandoned")
+                if len(waiting) > _CLIPS_AHEAD:
+                    scores.append(waiting.popleft().result())
+        scores += [response.result() for response in waiting]
+        return answer(model.sum_up(job.name, scores, end), job.output)

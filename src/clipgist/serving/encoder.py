@@ -1,0 +1,47 @@
+"""The deployment that holds the network, and batches the clips of all requests."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from ray import serve
+
+from clipgist.features.encoding import encode_clips
+from clipgist.features.work import Clip
+from clipgist.models.model import Model
+from clipgist.models.scores import ClipScore
+from clipgist.video.shrink import CROPPED
+
+_Request = tuple[str, Clip, bool]
+
+
+class Encoder:
+    def __init__(self, models: Mapping[str, Model], batch_size: int, threads: int) -> None:
+        import torch
+
+        from clipgist.encoders.gist import GistEncoder
+
+        self._models, self._batch_size = models, batch_size
+        self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        self._network = GistEncoder()
+        self._pool.submit(self._network, np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
+        # With no wait, a batch is whatever came while the last was running, and a lone clip starts at once.
+        batching = serve.batch(
+            max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
+        )
+
+        async def score(requests: list[_Request]) -> list[ClipScore]:
+            return await asyncio.wrap_future(self._pool.submit(self._score, requests))
+
+        self._batched = batching(score)
+
+    async def __call__(self, model: str, clip: Clip, attention: bool) -> ClipScore:
+        score: ClipScore = await self._batched((model, clip, attention))
+        return score
+
+    def _score(self, requests: list[_Request]) -> list[ClipScore]:
+        for by_cell, encoder in ((False, self._network), (True, self._network.cells)):
+            clips = [clip for _, clip, attention in requests if attention == by_cell]
+            encode_clips(clips, encoder, batch_size=self._batch_size)
+        return [self._models[model].score_clip(clip) for model, clip, _ in requests]

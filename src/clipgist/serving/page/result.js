@@ -1,0 +1,102 @@
+// The player, the curve under it, the top moments and the attention.
+export const $ = (id) => document.getElementById(id);
+
+const RAISES = [235, 50, 20], LOWERS = [20, 100, 235], OPACITY = 0.65;
+const player = $("player");
+let result = null, strongest = 1, time = 0;
+
+export function clock(seconds) {
+  const whole = Math.round(seconds), two = (n) => String(n).padStart(2, "0");
+  const minutes = Math.floor(whole / 60);
+  return `${minutes >= 60 ? `${Math.floor(minutes / 60)}:${two(minutes % 60)}` : minutes}:${two(whole % 60)}`;
+}
+
+const centre = (clip) => (clip.start_s + clip.end_s) / 2;
+const effects = (clip) => clip.spatial[0].flat().map((share) => share - result.usual_score / 49);
+
+export function hideResult() {
+  $("result").hidden = true;
+  player.pause();
+}
+
+export function showResult(answer, file) {
+  result = answer;
+  const peaks = result.clips.map((clip) => Math.max(...effects(clip).map(Math.abs))).sort((a, b) => a - b);
+  strongest = peaks[Math.floor(0.9 * (peaks.length - 1))] || 1;
+  URL.revokeObjectURL(player.src);
+  $("screen").hidden = false;
+  $("unplayable").hidden = true;
+  player.src = URL.createObjectURL(file);
+  $("name").textContent = file.name;
+  $("score").textContent = `scores ${result.score.toFixed(2)}, where ${result.usual_score.toFixed(2)} is usual`;
+  drawCurve();
+  $("moments").replaceChildren(...result.top_moments.map(momentButton));
+  choose(0);
+  follow(0);
+  $("result").hidden = false;
+}
+
+function drawCurve() {
+  const scores = result.clips.map((clip) => clip.score), low = Math.min(...scores), high = Math.max(...scores);
+  const ys = scores.map((score) => (high > low ? 92 - (86 * (score - low)) / (high - low) : 50));
+  const points = result.clips.map((clip, n) => `${(1000 * centre(clip)) / result.duration_s},${ys[n]}`);
+  const line = `M0,${ys[0]} L${points.join(" ")} 1000,${ys.at(-1)}`;
+  $("line").setAttribute("d", line);
+  $("area").setAttribute("d", `${line} V100 H0 Z`);
+  $("curve").setAttribute("aria-valuemax", result.duration_s);
+}
+
+function momentButton(moment, rank) {
+  const button = document.createElement("button"), score = document.createElement("small");
+  score.textContent = moment.score.toFixed(2);
+  button.append(`${clock(moment.start_s)} `, score);
+  button.onclick = () => {
+    choose(rank);
+    seek(moment.start_s);
+  };
+  return button;
+}
+
+function choose(rank) {
+  [...$("moments").children].forEach((button, n) => button.setAttribute("aria-pressed", n === rank));
+  $("average").src = result.top_moments[rank].average_image;
+  $("overlay").src = result.top_moments[rank].overlay_image;
+}
+
+function seek(seconds) {
+  follow(Math.min(Math.max(seconds, 0), result.duration_s));
+  player.currentTime = time;
+}
+
+function follow(seconds) {
+  time = seconds;
+  const clip = result.clips.reduce((a, b) => (Math.abs(centre(b) - time) < Math.abs(centre(a) - time) ? b : a));
+  for (const end of ["x1", "x2"]) $("now").setAttribute(end, (1000 * time) / result.duration_s);
+  $("reading").textContent = `${clock(time)} of ${clock(result.duration_s)}, predicted ${result.target} ${clip.score.toFixed(2)}`;
+  $("curve").setAttribute("aria-valuenow", time);
+  $("curve").setAttribute("aria-valuetext", $("reading").textContent);
+  const pixels = effects(clip).flatMap((effect) => [
+    ...(effect > 0 ? RAISES : LOWERS),
+    255 * OPACITY * Math.min(Math.abs(effect) / strongest, 1),
+  ]);
+  $("cells").getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), 7), 0, 0);
+}
+
+function cannotPlay() {
+  $("screen").hidden = true;
+  $("unplayable").hidden = false;
+}
+
+player.ontimeupdate = () => follow(player.currentTime);
+player.onerror = cannotPlay;
+player.onloadedmetadata = () =>
+  player.videoWidth ? $("screen").style.setProperty("--aspect", player.videoWidth / player.videoHeight) : cannotPlay();
+$("show").onchange = ({ target }) => ($("cells").hidden = !target.checked);
+$("curve").onpointerdown = $("curve").onpointermove = (event) => {
+  const { left, width } = $("curve").getBoundingClientRect();
+  if (event.buttons) seek(((event.clientX - left) / width) * result.duration_s);
+};
+$("curve").onkeydown = ({ key }) => {
+  const step = { ArrowLeft: -5, ArrowRight: 5 }[key];
+  if (step) seek(time + step);
+};

@@ -1,0 +1,168 @@
+"""The HTTP interface."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from clipgist.serving import schemas
+from clipgist.serving.access import Access
+from clipgist.serving.desk import Desk
+from clipgist.serving.jobs import Output
+from clipgist.serving.refusals import REFUSALS, Code, Problem, RefusalError
+from clipgist.serving.watch import Watching, request_id
+from clipgist.video.container import MAX_PIXELS
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_FORM = {"schema": {"type": "object", "required": ["file"], "properties": {"file": _BINARY["schema"]}}}
+_VIDEO = {
+    "requestBody": {
+        "required": True,
+        "description": "The video: the form's `file`, or the raw body.",
+        "content": {"multipart/form-data": _FORM, "application/octet-stream": _BINARY},
+    }
+}
+_ACCESS: tuple[Code, ...] = ("unauthorized", "forbidden")
+_SCORING: tuple[Code, ...] = (
+    *(*_ACCESS, "bad_request", "unknown_model", "upload_stalled", "too_large"),
+    *("unusable_video", "busy", "unavailable", "timeout"),
+)
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/result.js": ("result.js", "text/javascript"),
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; media-src blob:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+ModelName = Annotated[str | None, Query(description="One of /v1/models. By default, the first.")]
+
+
+def make_app(desk: Desk, access: Access) -> FastAPI:
+    @asynccontextmanager
+    async def warming_up(_: FastAPI) -> AsyncIterator[None]:
+        task = asyncio.create_task(desk.warm_up())
+        yield
+        task.cancel()
+
+    async def admit(request: Request, _: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> None:
+        access.check(request.headers)
+
+    app = FastAPI(
+        title="clipgist",
+        summary="Post a video, and get its predicted replay curve and where the model looked.",
+        version=version("clipgist"),
+        lifespan=warming_up,
+        redoc_url=None,
+        exception_handlers=dict.fromkeys((RefusalError, HTTPException, RequestValidationError), _refuse),
+    )
+    app.add_middleware(Watching, watch=desk.watch)
+    guarded: dict[str, Any] = {"dependencies": [Depends(admit)]}
+
+    async def respond(request: Request, model: str | None, output: Output) -> Response:
+        answer = await desk.handle(request, model, output)
+        return Response(answer.body, media_type=answer.media_type)
+
+    @app.post(
+        "/v1/score",
+        response_model=schemas.Score,
+        responses=_errors(*_SCORING),
+        openapi_extra=_VIDEO,
+        **guarded,
+    )
+    async def score(request: Request, model: ModelName = None) -> Response:
+        """Score every clip of a video, to its end."""
+        return await respond(request, model, "score")
+
+    drawn = _errors(*_SCORING) | {200: {"content": {"image/png": _BINARY, "video/mp4": _BINARY}}}
+
+    @app.post(
+        "/v1/attention", response_model=schemas.Attention, responses=drawn, openapi_extra=_VIDEO, **guarded
+    )
+    async def attention(
+        request: Request,
+        model: ModelName = None,
+        format: Literal["json", "png", "mp4"] = "json",
+        pictures: Annotated[bool, Query(description="In JSON, add pictures of the top moments.")] = False,
+    ) -> Response:
+        """The scores with where the model looked: as numbers, a sheet, or an overlay video."""
+        return await respond(
+            request, model, format if format != "json" else "pictures" if pictures else "attention"
+        )
+
+    @app.get("/v1/models", responses=_errors(*_ACCESS), **guarded)
+    async def models() -> schemas.Models:
+        """The cards of the loaded models, and the limits on uploads."""
+        return schemas.Models(
+            default=desk.default_model,
+            models=[
+                schemas.ServedModel.model_validate({"name": name, **dict(m.card)})
+                for name, m in desk.models.items()
+            ],
+            limits=schemas.Limits.model_validate(
+                dict(desk.settings) | {"max_megapixels": MAX_PIXELS // 10**6}
+            ),
+        )
+
+    @app.get("/healthz")
+    async def healthz() -> schemas.Health:
+        """Whether the API is alive."""
+        return schemas.Health(status="ok")
+
+    @app.get("/readyz", responses=_errors("unavailable"))
+    async def readyz() -> schemas.Health:
+        """Whether every model is warm."""
+        desk.check_ready()
+        return schemas.Health(status="ready")
+
+    @app.get("/metrics", include_in_schema=False)
+    async def metrics() -> Response:
+        return Response(generate_latest(desk.watch.registry), media_type=CONTENT_TYPE_LATEST)
+
+    for route in _PAGE:
+        app.get(route, include_in_schema=False)(_page)
+    return app
+
+
+def _page(request: Request) -> Response:
+    name, kind = _PAGE[request.scope["route"].path]
+    return Response((files("clipgist.serving") / "page" / name).read_bytes(), 200, _PAGE_HEADERS, kind)
+
+
+def _errors(*codes: Code) -> dict[int | str, dict[str, Any]]:
+    return {
+        status: {
+            "model": Problem,
+            "description": text,
+            "content": {
+                "application/json": {"example": {"error": code, "detail": text, "request_id": "7c1e"}}
+            },
+        }
+        for code in codes
+        for status, text in [REFUSALS[code]]
+    }
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        refusal = RefusalError("invalid_parameter", f"{problem['loc'][-1]}: {problem['msg']}.")
+    elif isinstance(error, HTTPException):
+        refusal = RefusalError("method_not_allowed" if error.status_code == 405 else "not_found")
+    else:
+        refusal = error if isinstance(error, RefusalError) else RefusalError("internal")
+    response = refusal.response(request_id(request.scope))
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response

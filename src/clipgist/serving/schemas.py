@@ -1,0 +1,76 @@
+"""The bodies of the service's answers, for OpenAPI."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from clipgist.models.card import Cutting, Training
+
+
+class ScoredClip(BaseModel):
+    start_s: float = Field(examples=[0])
+    end_s: float = Field(examples=[10])
+    score: float = Field(examples=[0.42])
+
+
+class Score(BaseModel):
+    video: str = Field(description="The upload's file name.", examples=["clip.mp4"])
+    model: str = Field(examples=["replay"])
+    target: str = Field(examples=["heat"])
+    score: float = Field(description="The mean over the clips.", examples=[0.42])
+    usual_score: float = Field(description="The mean of what the model learnt from.", examples=[0.31])
+    warnings: list[str] = Field(description="Reasons not to trust the scores.", examples=[[]])
+    duration_s: float = Field(examples=[10])
+    top_moments: list[ScoredClip] = Field(description="The curve's highest peaks, best first.")
+    clips: list[ScoredClip]
+
+
+class AttendedClip(ScoredClip):
+    times_s: list[float] = Field(
+        description="The times of the T pictures that the model saw.", examples=[[5]]
+    )
+    temporal: list[float] = Field(description="Each picture's weight.", examples=[[1]])
+    spatial: list[list[list[float]]] = Field(
+        description="T x 7 x 7, over the centre 87.5% of the picture. A ridge model's add up to the score.",
+        examples=[[[[0.0086] * 7] * 7]],
+    )
+
+
+class PicturedMoment(ScoredClip):
+    average_image: str | None = Field(None, description="With `pictures`, a JPEG as a data: address.")
+    overlay_image: str | None = Field(None, description="The same, with the attention drawn over it.")
+
+
+class Attention(Score):
+    top_moments: list[PicturedMoment]  # type: ignore[assignment]
+    clips: list[AttendedClip]  # type: ignore[assignment]
+
+
+class ServedModel(BaseModel):
+    """A model's card, less the list of the videos that it learnt from."""
+
+    name: str = Field(examples=["replay"])
+    kind: str = Field(examples=["ridge"])
+    target: str = Field(examples=["heat"])
+    warnings: list[str]
+    clips: Cutting
+    pathways: list[str] = Field(examples=[["gist:full"]])
+    features: dict[str, dict[str, Any]]
+    held_out: dict[str, Any] | None
+    trained_on: Training
+
+
+class Limits(BaseModel):
+    max_upload_mb: float
+    max_minutes: float
+    max_megapixels: float
+
+
+class Models(BaseModel):
+    default: str = Field(examples=["replay"])
+    models: list[ServedModel]
+    limits: Limits
+
+
+class Health(BaseModel):
+    status: str = Field(examples=["ok"])

@@ -1,0 +1,24 @@
+import json
+
+import pytest
+
+from tools.service import serve
+
+
+@pytest.fixture(scope="session")
+def invented(tmp_path_factory, made_up):
+    """A second model, of another window, whose card says that its labels were invented."""
+    from clipgist import train
+    from clipgist.models.card import INVENTED
+
+    train(made_up, path := tmp_path_factory.mktemp("models") / "other", features="gist:1", progress=False)
+    card = json.loads((path / "model.json").read_text())
+    (path / "model.json").write_text(json.dumps(card | {"warnings": [INVENTED]}))
+    return path
+
+
+@pytest.fixture(scope="session")
+def service(model, invented):
+    limits = ["--max-upload-mb", 5, "--max-minutes", 3, "--max-uploads", 4, "--idle-seconds", 6]
+    with serve("--model", model, f"demo={invented}", *limits) as running:
+        yield running

@@ -1,0 +1,209 @@
+import io
+import json
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from clipgist import extract, load_model, predict
+from clipgist.serving import schemas
+from tests import media
+from tests.conftest import REAL_VIDEOS
+from tools.processes import invoke, kill, wait_for
+
+
+def scores(answer):
+    return [clip["score"] for clip in answer["clips"]]
+
+
+def assert_same(ours, theirs):
+    """Alike in everything, and the scores far within the 0.005 that counts as the same."""
+    assert scores(ours) == pytest.approx(scores(theirs), abs=1e-4)
+    assert [(c["start_s"], c["end_s"]) for c in ours["clips"]] == [
+        (c["start_s"], c["end_s"]) for c in theirs["clips"]
+    ]
+    varying = dict.fromkeys(("clips", "score", "top_moments"))
+    assert ours | varying == theirs | varying
+
+
+def assert_refused(response, status, text):
+    problem = schemas.Problem.model_validate(response.json())
+    assert (response.status_code, problem.request_id) == (status, response.headers["x-request-id"])
+    assert text in problem.detail
+
+
+@contextmanager
+def half_sent(service):
+    with socket.create_connection(("127.0.0.1", service.client.base_url.port), 30) as connection:
+        connection.sendall(b"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\nhalf")
+        yield connection
+
+
+def test_it_was_not_ready_until_it_could_score(service):
+    assert 503 in service.readiness
+    assert service.client.get("/healthz").json() == {"status": "ok"}
+
+
+def test_a_form_a_raw_body_and_chunks_give_what_the_command_gives(service, walk, model):
+    expected, data = json.loads(invoke("score", walk, "--model", model, "--json").stdout), walk.read_bytes()
+    assert_same(answer := service.post(walk).json(), expected)
+    assert answer.keys() == schemas.Score.model_fields.keys()
+    for body in (data, iter([data[:999], data[999:]])):
+        assert_same(service.client.post("/v1/score", content=body).json(), expected | {"video": "video"})
+
+
+@pytest.mark.real_data
+def test_curl_the_command_and_the_batch_job_agree_on_real_videos(tmp_path, service, model, inline):
+    lines = invoke("score", REAL_VIDEOS, "--model", model, "--json").stdout.splitlines()
+    extract(REAL_VIDEOS, tmp_path / "s", progress=False)
+    stored = predict(tmp_path / "s", model).table.to_pandas()
+    assert len(lines) == len(list(REAL_VIDEOS.iterdir()))
+    for expected in map(json.loads, lines):
+        path = REAL_VIDEOS / expected["video"]
+        curl = ["curl", "-sS", "--noproxy", "*", "-F", f"file=@{path}", f"{service.url}/v1/score"]
+        assert_same(answer := json.loads(subprocess.check_output(curl)), expected)
+        own = list(stored[stored.video_id == path.stem].score)
+        assert scores(answer)[: len(own)] == pytest.approx(own, abs=1e-4)
+        assert len(own) >= len(answer["clips"]) - 1
+
+
+def test_attention_in_each_form(service, walk, invented):
+    def ask(**params):
+        return service.post(walk, "/v1/attention", params={"model": "demo", **params})
+
+    answer, expected = ask().json(), load_model(invented, name="demo").attention(walk).as_dict()
+    assert_same(answer, expected)
+    np.testing.assert_allclose(answer["clips"][2]["spatial"], expected["clips"][2]["spatial"], atol=1e-4)
+    assert "invented labels" in answer["warnings"][0]
+    assert schemas.Attention.model_validate(ask(pictures=True).json()).top_moments[0].overlay_image
+    assert cv2.imdecode(np.frombuffer(ask(format="png").content, np.uint8), 1).std() > 20
+    with av.open(io.BytesIO(ask(format="mp4").content)) as film:
+        assert film.duration / 1e6 == pytest.approx(31, abs=0.2)
+
+
+def test_the_cards_name_no_path_and_no_training_video(service, model):
+    response = service.client.get("/v1/models")
+    assert [card["name"] for card in response.json()["models"]] == ["replay", "demo"]
+    assert response.json()["models"][0]["held_out"]["r2"] > 0.5
+    assert str(model.parent) not in response.text
+    assert "v0-00" not in response.text
+
+
+FORM = {"Content-Type": "multipart/form-data; boundary=b"}
+PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nabc'
+
+
+@pytest.mark.parametrize(
+    ("request_options", "status", "text"),
+    [
+        ({}, 400, "empty"),
+        ({"files": {"video": b"abc"}}, 400, "no field `file`"),
+        ({"files": [("file", b"a"), ("file", b"b")]}, 400, "more than one"),
+        ({"files": {"file": b"a"}, "data": {"model": "demo"}}, 400, "?model="),
+        ({"content": PART, "headers": FORM}, 400, "cut short"),
+        ({"content": b"no form", "headers": FORM}, 400, "malformed"),
+        ({"content": b"a", "headers": {"Content-Type": "multipart/form-data"}}, 400, "no boundary"),
+        ({"content": b"a", "headers": {"Host": "example.test"}}, 403, "call the service as 127.0.0.1"),
+        ({"content": b"a", "headers": {"Origin": "https://example.test"}}, 403, "another site"),
+        ({"content": b"a", "params": {"model": "../replay"}}, 404, "there are: replay, demo"),
+        ({"content": bytes(5_000_001)}, 413, "5 MB"),
+        ({"content": [bytes(10**6)] * 6}, 413, "5 MB"),
+        ({"files": {"file": bytes(5_000_001)}}, 413, "5 MB"),
+        ({"content": bytes(5_000_000)}, 422, "not a video"),
+        ({"files": {"file": ("../a.mp4", b"<html>")}}, 422, "a.mp4: this is a web page"),
+        ({"content": b"YUV4MPEG2 W20000 H16 F1:1 C420\nFRAME\n"}, 422, "over the limit"),
+        ({"content": b"YUV4MPEG2 W2 H2 F1:1 C420\n" + b"FRAME\n123456" * 181}, 422, "limit of 3 minutes"),
+    ],
+)
+def test_each_refusal_has_its_status_and_cause(service, request_options, status, text):
+    assert_refused(service.client.post("/v1/score", **request_options), status, text)
+    wait_for(lambda: not service.held_uploads(), 10)
+
+
+def test_other_errors_have_the_same_form(service):
+    assert_refused(service.client.get("/v1/score"), 405, "method")
+    assert_refused(service.client.get("/v2"), 404, "no such route")
+    assert_refused(service.client.post("/v1/attention?format=gif"), 422, "format")
+
+
+def test_nothing_that_a_request_names_is_opened(service, walk):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/a.ts"
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{address}\n#EXT-X-ENDLIST\n"
+        for body in (address, str(walk), playlist, f"ffconcat version 1.0\nfile {walk}\n"):
+            assert service.client.post("/v1/score", data={"file": body}).status_code == 422
+            assert service.client.post("/v1/score", files={"file": (str(walk), body)}).status_code == 422
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_full_queue_refuses_and_abandoned_uploads_free_it(service, walk):
+    with ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(half_sent(service))
+        wait_for(lambda: "clipgist_uploads_in_flight 4.0" in service.client.get("/metrics").text, 5)
+        assert_refused(response := service.post(walk), 429, "in flight")
+        assert response.headers["retry-after"].isdecimal()
+        assert (len(service.held_uploads()), service.client.get("/readyz").status_code) == (4, 200)
+    wait_for(lambda: not service.held_uploads(), 4)
+    assert service.post(walk).status_code == 200
+    with half_sent(service) as connection:
+        assert connection.recv(99).startswith(b"HTTP/1.1 408")
+
+
+def test_requests_are_counted_and_logged_by_id(service, walk):
+    for name in ("mine-1", "mine-2"):
+        service.post(walk, headers={"X-Request-ID": name})
+    wait_for(
+        lambda: all(
+            f"request_id=mine-{n} route=/v1/score status=200" in service.log.read_text() for n in (1, 2)
+        ),
+        10,
+    )
+    metrics = service.client.get("/metrics").text
+    assert 'clipgist_requests_total{route="/v1/score",status="200"}' in metrics
+    assert 'clipgist_footage_seconds_total{model="replay"}' in metrics
+
+
+def test_schemathesis_finds_no_fault(tmp_path, service):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [
+        "schemathesis",
+        "run",
+        f"{service.url}/openapi.json",
+        "--checks",
+        checks,
+        "--seed",
+        "1",
+        "-n",
+        "40",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stdout[-4000:]
+    assert "Tested: 5" in done.stdout
+
+
+@pytest.mark.parametrize("deployment", ["Decoder", "Encoder", "Api"])
+def test_a_killed_replica_is_replaced_and_no_request_hangs(tmp_path, service, deployment):
+    video = media.write(tmp_path / "a.mp4", media.street(3, size=(160, 96)) * 5, rate=1)
+    expected, name = service.post(video).json(), f"ServeReplica:clipgist:{deployment}"
+    with ThreadPoolExecutor(3) as pool:
+        responses = [pool.submit(service.post, video, timeout=90) for _ in range(3)]
+        wait_for(service.held_uploads, 10, every=0.01)
+        kill(victims := service.processes(name))
+    assert victims
+    for response in (future.result() for future in responses):
+        if deployment == "Api" and response.status_code != 200:
+            assert_refused(response, 503, "")
+            assert response.headers["retry-after"]
+        else:
+            assert_same(response.json(), expected)
+    wait_for(lambda: service.client.get("/readyz").status_code == 200)
+    assert_same(service.post(video).json(), expected)
+    wait_for(lambda: not service.held_uploads(), 20)

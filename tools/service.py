@@ -1,0 +1,80 @@
+"""A running service on loopback, for tests and benchmarks."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2 as httpx
+import psutil
+
+from tools.processes import family, free_port, kill, title, wait_for
+
+
+@dataclass
+class Service:
+    url: str
+    process: psutil.Popen
+    log: Path
+    temporary: Path
+    client: httpx.Client
+    readiness: list[int]
+    """The statuses of /readyz while it started."""
+
+    def post(self, video: Path, route: str = "/v1/score", **options: object) -> httpx.Response:
+        with open(video, "rb") as file:
+            return self.client.post(route, files={"file": (video.name, file)}, **options)
+
+    def processes(self, name: str) -> list[psutil.Process]:
+        return [process for process in family(self.process) if name in title(process)]
+
+    def held_uploads(self) -> list[int]:
+        """The sizes of its temporary files, named or not."""
+        sizes = {}
+        for process in family(self.process):
+            with suppress(OSError):
+                for link in Path(f"/proc/{process.pid}/fd").iterdir():
+                    with suppress(OSError):
+                        if (target := os.readlink(link)).startswith(f"{self.temporary}/"):
+                            sizes[target] = link.stat().st_size
+        named = {str(path): path.stat().st_size for path in self.temporary.rglob("*") if path.is_file()}
+        return list((sizes | named).values())
+
+
+@contextmanager
+def launch(
+    command: Sequence[object], port: int, *, env: dict | None = None, cwd: Path | None = None
+) -> Iterator[Service]:
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        (temporary := Path(folder, "uploads")).mkdir()
+        env = os.environ | {"TMPDIR": str(temporary), "RAY_TMPDIR": folder} | (env or {})
+        with open(log := Path(folder, "log"), "w") as file:
+            process = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=env, cwd=cwd)
+        url, limits = f"http://127.0.0.1:{port}", httpx.Limits(max_connections=None)
+        try:
+            with httpx.Client(base_url=url, timeout=300, trust_env=False, limits=limits) as client:
+                service = Service(url, process, log, temporary, client, [])
+
+                def is_ready() -> bool:
+                    assert process.poll() is None, log.read_text()
+                    with suppress(httpx.TransportError):
+                        service.readiness.append(client.get("/readyz", timeout=1).status_code)
+                    return service.readiness[-1:] == [200]
+
+                wait_for(is_ready, 180)
+                yield service
+        finally:
+            started = family(process)
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGTERM)
+                process.wait(20)
+            kill(started)
+
+
+def serve(*arguments: object, env: dict | None = None):
+    port = free_port()
+    return launch([sys.executable, "-m", "clipgist", "serve", "--port", port, *arguments], port, env=env)
