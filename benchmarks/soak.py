@@ -129,7 +129,8 @@ def main() -> None:
         print(f"Health checks: {dict(statuses)}, {spread(probes)}, slowest {max(probes):.1f} s")
         print(f"Peaks in MB: {dict(peaks)}. No upload is left on disk.")
         print(
-            f"Memory before: {before.total():,} MB {dict(before)}\nMemory after: {after.total():,} MB {dict(after)}"
+            f"Memory before: {before.total():,} MB {dict(before)}\n"
+            f"Memory after: {after.total():,} MB {dict(after)}"
         )
         sys.exit(any(ending.startswith("WRONG") for _, ending in endings) or 500 in statuses)
 

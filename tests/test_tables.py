@@ -2,6 +2,7 @@ import pytest
 
 from clipgist import UsageError
 from clipgist.tables.reading import read_rows
+from clipgist.tables.writing import to_csv
 
 
 @pytest.fixture
@@ -71,3 +72,8 @@ def test_a_number_is_read_by_its_tables_decimal_mark_or_refused(tmp_path, cells,
     else:
         with pytest.raises(UsageError, match=r"t\.csv, line 2: value"):
             [row.number("value") for row in rows]
+
+
+def test_an_id_that_looks_like_a_formula_comes_back_as_it_went(read):
+    names = ["-Abc", "=1+1", "'quoted"]
+    assert read(to_csv([{"video_id": name, "start_s": 1} for name in names])) == [(name, 1) for name in names]

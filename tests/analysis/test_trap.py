@@ -59,6 +59,8 @@ def check_within(results, report, follows):
         for name in ("auc", "auc_shuffled")
     }
     assert aucs["auc"] > 0.8 if follows else aucs["auc"] < 0.6
+    same_block = np.mean([row["auc_same_block"] for row in results["top_moments"]["rows"]])
+    assert same_block > 0.8 if follows else 0.35 < same_block < 0.65
     assert aucs["auc_shuffled"] > 0.85
 
 

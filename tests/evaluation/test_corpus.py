@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from clipgist import UsageError, open_store
+from clipgist import UsageError, add_labels, open_store
 from clipgist.evaluation.corpus import select_corpus
 from clipgist.settings.study import StudySettings
 from tools.synthetic import info, write_store
@@ -15,7 +17,7 @@ def select(tmp_path_factory):
         info("unseen", 1300, [0.3] * 100, view_count=None),
     ]
     store = open_store(write_store(tmp_path_factory.mktemp("corpus") / "store", infos, signal=0))
-    return lambda **settings: select_corpus(store, StudySettings.load(store="-", out="-", **settings))
+    return lambda **settings: select_corpus(store, StudySettings.load(store="-", out="-", **settings), print)
 
 
 def test_the_papers_rules(select):
@@ -35,6 +37,15 @@ def test_by_default_nothing_is_left_out_and_a_blacklist_takes_what_it_touches(se
     assert select()[1] == {}
     (tmp_path / "b.csv").write_text("video_id,start,end\ngood,1:00,1:05")
     assert select(blacklist=tmp_path / "b.csv")[1] == {"blacklisted": 2}
+
+
+def test_a_video_fetched_twice_counts_once(tmp_path):
+    path = write_store(tmp_path / "s", [info(name, 40, [0, 1]) for name in "abc"], signal=0)
+    for name, values in (("b", [0.02, 1]), ("c", [1, 0])):
+        (tmp_path / f"s-videos/{name}.info.json").write_text(json.dumps(info("a", 40, values)))
+    add_labels(path)
+    corpus, left_out = select_corpus(open_store(path), StudySettings(store="-", out="-"), print)
+    assert ([v.video_id for v in corpus.videos], left_out) == (["a", "c"], {"a second copy of a video": 7})
 
 
 def test_rules_that_leave_nothing_say_why(select):

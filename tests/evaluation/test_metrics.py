@@ -61,6 +61,11 @@ def test_ranking_is_one_when_right_and_chance_when_flat():
     assert (backwards["kendall"], backwards["precision50"]) == (pytest.approx(-1), 0)
 
 
+def test_time_never_breaks_a_tie():
+    assert ranking.top_share(np.array([0, 0, 0, 0, 0, 2, 1, 0.0]), 0.5).tolist() == [0] * 5 + [1, 1, 0]
+    assert ranking.top_share(np.array([0, 1, 1, 1, 0, 0, 0, 0.0]), 0.1).tolist() == [0, 1, 1, 1] + [0] * 4
+
+
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=30), seeds)
 def test_a_video_is_never_on_both_sides(sizes, seed):
     groups = np.repeat(np.arange(len(sizes)), sizes)

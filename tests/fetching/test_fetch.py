@@ -136,6 +136,12 @@ def test_it_paces_itself_and_stops_when_turned_away(site, run, monkeypatch):
     assert "keeps turning us away" in summary.failed[-1].reason
 
 
+def test_it_stops_when_only_the_media_is_refused(site, run):
+    site.files["modest.mp4"] = 429
+    run([site.add(f"v{n}") for n in range(9)])
+    assert len(site.asked("/watch")) == 3
+
+
 def test_yt_dlps_filters_and_limits_hold(site, run):
     links = [site.add("a", view_count=5), site.add("b"), site.add("c")]
     summary = run(links, "--match-filters", "view_count > 10", "--max-downloads", "1")
@@ -147,7 +153,7 @@ def test_yt_dlps_filters_and_limits_hold(site, run):
     [
         ("a.txt", "http://x/1\n-abcdefghij\n".encode("utf-16")),
         ("a.csv", b"Title;URL\r\nOne;http://x/1\r\nTwo;-abcdefghij\r\n"),
-        ("a.csv", b"http://x/1\n-abcdefghij"),
+        ("a.csv", b'"http://x/1";One\n;\n-abcdefghij;'),
     ],
 )
 def test_files_of_links(tmp_path, name, data):

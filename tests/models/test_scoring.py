@@ -94,6 +94,7 @@ def test_every_output_of_score(tmp_path, walk, model):
     files["heatmap"].write_text(real := json.dumps(info("a", 31, [0, 1])))
     assert invoke("score", walk, "--model", model, *options).exit_code == 2
     assert files["heatmap"].read_text() == real
+    assert invoke("score", "--model", model, "--csv", tmp_path / "a.mp4", walk).exit_code == 2
 
 
 def test_a_bad_video_fails_alone_and_a_cut_one_warns(tmp_path, walk, model):

@@ -12,6 +12,7 @@ import pytest
 
 from clipgist import extract, load_model, predict
 from clipgist.serving import schemas
+from clipgist.serving.refusals import Problem
 from tests import media
 from tests.conftest import REAL_VIDEOS
 from tools.processes import invoke, kill, wait_for
@@ -32,7 +33,7 @@ def assert_same(ours, theirs):
 
 
 def assert_refused(response, status, text):
-    problem = schemas.Problem.model_validate(response.json())
+    problem = Problem.model_validate(response.json())
     assert (response.status_code, problem.request_id) == (status, response.headers["x-request-id"])
     assert text in problem.detail
 
@@ -106,7 +107,7 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"\r\n\r\nabc'
         ({"files": [("file", b"a"), ("file", b"b")]}, 400, "more than one"),
         ({"files": {"file": b"a"}, "data": {"model": "demo"}}, 400, "?model="),
         ({"content": PART, "headers": FORM}, 400, "cut short"),
-        ({"content": b"no form", "headers": FORM}, 400, "malformed"),
+        ({"content": b"--b\r\n: \0\r\n", "headers": FORM}, 400, "malformed"),
         ({"content": b"a", "headers": {"Content-Type": "multipart/form-data"}}, 400, "no boundary"),
         ({"content": b"a", "headers": {"Host": "example.test"}}, 403, "call the service as 127.0.0.1"),
         ({"content": b"a", "headers": {"Origin": "https://example.test"}}, 403, "another site"),

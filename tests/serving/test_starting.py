@@ -71,7 +71,7 @@ def test_a_key_the_time_limit_and_a_clean_stop(tmp_path, walk, model):
             for given_key in ("wrong", "s3cret"):
                 page.fill("#key", given_key)
                 page.press("#key", "Enter")
-                expect(page.get_by_role("alert")).to_have_count(given_key == "wrong")
+                expect(page.get_by_role("alert")).to_have_count(int(given_key == "wrong"))
             page.set_input_files("#file", walk)
             expect(page.locator("#name")).to_have_text("walk.mp4", timeout=60_000)
         started = family(service.process)

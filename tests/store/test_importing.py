@@ -21,8 +21,12 @@ def test_every_form_gives_the_same_vectors(tmp_path, store, form):
     writers = {
         "npz": lambda: np.savez(path, clip_id=IDS, features=VALUES),
         "lists.parquet": lambda: pd.DataFrame({"clip_id": IDS, "features": list(VALUES)}).to_parquet(path),
-        "wide.parquet": lambda: wide.assign(video_id=list("bac"), start_s=[5.01, 0, 0]).to_parquet(path),
-        "ids.csv": lambda: wide.assign(clip_id=IDS).to_csv(path),
+        "wide.parquet": lambda: wide.assign(
+            video_id=list("bac"), start_s=[5.01, 0, 0], weighted=2
+        ).to_parquet(path),
+        "ids.csv": lambda: (
+            wide[["y", "x"]].assign(clip_id=IDS, heat=1).to_csv(path, index_label="Unnamed: 0")
+        ),
         "times.csv": lambda: path.write_text("Video ID;Start;x;y\nb;0:05;1,5;-2\na;0;3;4\nc;0;5;6\n"),
     }
     writers[form]()

@@ -79,6 +79,22 @@ def test_a_heatmap_of_another_length_is_used_only_as_told(tmp_path, action, expe
     assert heat(store) == expected
 
 
+def test_a_choice_about_a_bad_file_touches_no_other_video(tmp_path):
+    store = write_store(tmp_path / "s", [info("a", 80, [0, 1]) | {"duration": 40}], signal=0)
+    assert add_labels(store, save(tmp_path / "bad.csv", "x"), on_mismatch="stretch").clips == 0
+
+
+def test_labels_follow_their_sidecar_and_a_table_keeps_the_views(tmp_path, store):
+    save(tmp_path / "store-videos/b.info.json", {"id": "other", "heatmap": None})
+    summary = add_labels(store, save(tmp_path / "t.csv", "video_id,start,end,value\na,0,12,1"))
+    assert summary.replaced == {"a": (7, 2), "b": (7, 0)}
+    assert rows(store, "labels", "weighted") == [(np.log1p(1000),)] * 2
+    add_labels(store, save(tmp_path / "ms.csv", "video_id,start,end,value\nb,0,40000,1"))
+    save(tmp_path / "store-videos/b.info.json", info("b", 40, [0.5]))
+    add_labels(store)
+    assert heat(store, "b") == [0.5] * 7
+
+
 def test_two_files_that_disagree_change_nothing(tmp_path, store):
     before = heat(store)
     summary = add_labels(store, [save(tmp_path / f"{n}.json", info("a", 40, [n])) for n in (0, 1)])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -17,7 +18,7 @@ from clipgist.analysis.across import Section
 from clipgist.analysis.fits import Fits, label
 from clipgist.analysis.within import MIN_CLIPS, long_videos
 from clipgist.evaluation import folds
-from clipgist.evaluation.corpus import Corpus, Floats
+from clipgist.evaluation.corpus import Corpus, Floats, Mask
 from clipgist.evaluation.metrics import Figures, mean_of_videos, with_intervals
 from clipgist.evaluation.ranking import top_share
 from clipgist.features.local import cores
@@ -26,7 +27,7 @@ from clipgist.settings.study import StudySettings
 
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 FOREST = "Random forest"
-_FIGURES = ("auc", "f1", "auc_shuffled", "f1_shuffled")
+_FIGURES = ("auc", "auc_same_block", "f1", "auc_shuffled", "f1_shuffled")
 
 Cell = tuple[str, float]
 """A classifier, and the share of clips that are positive."""
@@ -83,7 +84,22 @@ def classify_video(clips: Corpus, pathways: Pathways, seed: int) -> dict[Cell, F
                 f"auc{suffix}": float(roc_auc_score(truth, scores[tested])) if both else np.nan,
                 f"f1{suffix}": float(f1_score(truth, scores[tested] > 0)) if both else np.nan,
             }
+            if not suffix:
+                found[name, share]["auc_same_block"] = _same_block_auc(
+                    truth, scores[tested], split.fold[tested]
+                )
     return dict(found)
+
+
+def _same_block_auc(truth: Mask, scores: Floats, fold: NDArray[np.intp]) -> float:
+    """Over pairs that one model scored, for which chance is 0.5.
+
+    Pooled scores fall below that without any signal: a block rich in top moments leaves few to learn from.
+    """
+    blocks = [block for block in (fold == n for n in np.unique(fold)) if 0 < truth[block].mean() < 1]
+    pairs = [truth[block].sum() * (~truth[block]).sum() for block in blocks]
+    aucs = [roc_auc_score(truth[block], scores[block]) for block in blocks]
+    return float(np.average(aucs, weights=pairs)) if blocks else np.nan
 
 
 def _decisions(heat: Floats, pathways: Pathways, split: folds.Folds, seed: int) -> dict[Cell, Floats]:

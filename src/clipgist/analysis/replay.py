@@ -13,11 +13,14 @@ from clipgist.evaluation.corpus import Corpus, select_corpus
 from clipgist.evaluation.metrics import Figures, r2
 from clipgist.features.work import GIST
 from clipgist.models.validation import too_few
+from clipgist.progress import Progress
 from clipgist.settings.study import StudySettings
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Vectors
 
 INVENTED = "The labels are invented, so these figures say nothing about what people replay."
+# Pathways are compared on the clips that have them all, so a sparse one would starve the rest.
+_LEAST_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,24 @@ class Study:
     headline: Run | None
 
 
-def run_study(store: Store, settings: StudySettings, say: Callable[[str], None]) -> Study:
+def run_study(store: Store, settings: StudySettings, display: Progress) -> Study:
+    say = display.stage
     say("Reading the store")
     vectors = Vectors(store)
     # The headline's pathway is fixed beforehand. The best of several would flatter.
     pathways = vectors.resolve(settings.features or vectors.main or [GIST])
-    corpus, left_out = select_corpus(store, settings)
+    corpus, left_out = select_corpus(store, settings, display.note)
     if not (usable := vectors.have(pathways[:1], corpus["clip_id"])).any():
         raise UsageError(f"no labelled clip of {store.location} has {pathways[0]}")
     left_out |= {} if usable.all() else {"no features": int((~usable).sum())}
     corpus, fits, target = corpus.where(usable), Fits(vectors, settings, say), settings.target
+    warnings = [INVENTED] if corpus.invented else []
+    for name in () if settings.features else pathways[1:]:
+        if (share := vectors.have([name], corpus["clip_id"]).mean()) < _LEAST_SHARE:
+            pathways.remove(name)
+            warnings.append(
+                f"{name} is left out, as only {share:.0%} of the clips have it; --features adds it."
+            )
     statement = too_few(corpus, target)
     run = None if statement else fits.run(pathways[:1], corpus, target)
     headline: Figures = dict.fromkeys(("r2", "mse", "spearman")) | {"statement": statement}
@@ -78,7 +89,7 @@ def run_study(store: Store, settings: StudySettings, say: Callable[[str], None])
             sections[name] = on_shared_clips(compared, experiment)
     results = {
         "finding": _finding(headline, corpus),
-        "warnings": [INVENTED] if corpus.invented else [],
+        "warnings": warnings,
         "headline": headline,
         **sections,
         "corpus": {

@@ -33,5 +33,7 @@ def predict(
         ("Seen", found.seen, "that the model learnt from, so this flatters it"),
     ):
         facts[name] = f"{figures(own)}, on {plural(own['videos'], 'video')} {remark}" if own else ""
+        if own and not own["intervals"]["mse"]:
+            facts[name] += ". These are too few videos to say how it does on others"
     show(facts)
     warn(found.warnings)

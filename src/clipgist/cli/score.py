@@ -30,21 +30,29 @@ def score(
     top: Annotated[int, typer.Option(metavar="NUMBER", min=0, help="How many top moments to show.")] = 5,
 ) -> None:
     """Score videos: each clip, the whole, and the top moments."""
-    from clipgist.labels.youtube import read_json
     from clipgist.models.many import name_videos, score_many
     from clipgist.models.model import load_model
 
     loaded, named = load_model(model), name_videos(videos)
     if (plot or heatmap) and len(named) > 1:
         raise UsageError(f"--plot and --heatmap take one video, not {len(named):,}")
-    if plot and not plot.lower().endswith((".png", ".svg", ".pdf")):
-        raise UsageError(f"--plot {plot} must end in .png, .svg or .pdf")
+    for option, path, suffixes in (
+        ("csv", csv, (".csv",)),
+        ("plot", plot, (".png", ".svg", ".pdf")),
+        ("heatmap", heatmap, (".json",)),
+    ):
+        if path and not path.lower().endswith(suffixes):
+            raise UsageError(f"--{option} {path} must end in {' or '.join(suffixes)}")
+        if path and any(storage.is_same(storage.absolute(path), location) for location in named):
+            raise UsageError(f"--{option} {path} is one of the videos; name another file")
     if (
         heatmap
         and storage.stat(place := storage.absolute(heatmap))
-        and not all(h.invented for h in read_json(place))
+        and b'"clipgist_model"' not in storage.read(place)
     ):
-        raise UsageError(f"--heatmap {heatmap} holds a real heatmap, which would be lost; name another file")
+        raise UsageError(
+            f"--heatmap {heatmap} was not written by `score`, and would be lost; name another file"
+        )
     rows, failed = [], False
     for result in score_many(loaded, named):
         if isinstance(result, ClipgistError):

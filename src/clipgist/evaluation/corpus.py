@@ -1,14 +1,14 @@
 """The labelled clips that pass the corpus rules."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clipgist.errors import UsageError, plural
+from clipgist.errors import UsageError, plural, some
 from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import apply_blacklist
 from clipgist.labels.heatmap import Heatmap
@@ -19,6 +19,10 @@ from clipgist.video.spans import END_TOLERANCE, SECOND
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Note = Callable[[str], None]
+
+# One video's curve changes a little from month to month.
+_SAME_CURVE = 0.08
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def labelled_corpus(curves: Curves) -> Corpus:
     return corpus.where(~np.isnan(corpus["heat"]))
 
 
-def select_corpus(store: Store, settings: CorpusSettings) -> tuple[Corpus, dict[str, int]]:
+def select_corpus(store: Store, settings: CorpusSettings, note: Note) -> tuple[Corpus, dict[str, int]]:
     """The clips to learn from, and how many were left out for each reason."""
     curves = Curves(store)
     corpus = labelled_corpus(curves)
@@ -90,7 +94,7 @@ def select_corpus(store: Store, settings: CorpusSettings) -> tuple[Corpus, dict[
         )
     left_out = Counter({"no label": len(curves.centres) - len(corpus)})
     reasons = np.full(len(corpus), "", object)
-    for reason, rows in reversed(list(_objections(store, corpus, settings))):
+    for reason, rows in reversed(list(_objections(store, corpus, settings, note))):
         reasons[rows] = reason
     left_out.update(reasons[reasons != ""].tolist())
     if (reasons != "").all():
@@ -99,24 +103,26 @@ def select_corpus(store: Store, settings: CorpusSettings) -> tuple[Corpus, dict[
     return corpus.where(reasons == ""), dict(+left_out)
 
 
-def _objections(store: Store, corpus: Corpus, settings: CorpusSettings) -> Iterator[tuple[str, Any]]:
+def _objections(
+    store: Store, corpus: Corpus, settings: CorpusSettings, note: Note
+) -> Iterator[tuple[str, Any]]:
     files = store.inputs()
     if settings.blacklist:
-        files, unused = apply_blacklist(files, blacklist := read_blacklist(settings.blacklist))
-        if blacklist and unused == blacklist.keys():
-            raise UsageError(f"{settings.blacklist} names no video of {store.location}")
+        files, unused = apply_blacklist(files, read_blacklist(settings.blacklist))
+        if unused:
+            note(f"{settings.blacklist} names videos that are not in the store: {some(sorted(unused))}")
     spans = {file.video_id: file.blacklist for file in files}
     samples = {file.video_id: file.sample for file in files if file.start is None}
-    seen: set[object] = set()
+    seen: defaultdict[str, list[Floats]] = defaultdict(list)
     for video, rows in corpus.by_video():
         # A copy in another fold would let a model be tested on what it has learnt.
-        marks = {
-            (video.heatmap.name, video.heatmap.value),
-            (samples.get(video.video_id) or video.video_id, video.heatmap.value),
-        }
-        if marks & seen:
+        curve = video.heatmap.at(np.linspace(0.005, 0.995, 100) * video.heatmap.length)
+        curve = np.nan_to_num(curve / (max(map(abs, video.heatmap.value)) or 1))
+        marks = list(filter(None, (video.heatmap.name, samples.get(video.video_id))))
+        if any(np.abs(curve - other).mean() < _SAME_CURVE for mark in marks for other in seen[mark]):
             yield "a second copy of a video", rows
-        seen |= marks
+        for mark in marks:
+            seen[mark].append(curve)
         if objection := settings.objection(video.seconds, sum(video.heatmap.value)):
             yield objection, rows
         start, end, places = corpus["start_s"][rows], corpus["end_s"][rows], np.arange(rows.start, rows.stop)

@@ -85,7 +85,7 @@ def _sums(groups: Groups, *terms: Floats) -> Floats:
 def _r2(sums: Floats) -> Floats:
     count, total, squares, errors = np.moveaxis(sums[..., :4], -1, 0)
     spread = squares - total**2 / count
-    return np.where(spread > 1e-12 * count, 1 - errors / spread, np.nan)
+    return np.where(spread > 1e-9 * squares, 1 - errors / spread, np.nan)
 
 
 def _correlation(sums: Floats) -> Floats:

@@ -34,10 +34,12 @@ def rank_video(clips: Corpus, predicted: Floats) -> dict[str, float]:
 
 
 def top_share(values: Floats, share: float) -> Mask:
-    """The highest values. Among equals, the earlier go first."""
-    chosen = np.zeros(len(values), bool)
-    chosen[np.argsort(-values, kind="stable")[: max(round(share * len(values)), 1)]] = True
-    return chosen
+    """The highest values. Equal ones go in or stay out together, so that time never breaks a tie."""
+    count = max(round(share * len(values)), 1)
+    least = np.sort(values)[-count]
+    above, reaching = np.asarray(values > least), np.asarray(values >= least)
+    is_nearer = count - above.sum() < reaching.sum() - count or reaching.all()
+    return above if above.any() and is_nearer else reaching
 
 
 def average_precision(truth: Floats, predicted: Floats, share: float) -> float:

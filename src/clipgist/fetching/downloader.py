@@ -27,7 +27,7 @@ _TURNED_AWAY, _TURNED_AWAY_LIMIT = re.compile(r"HTTP Error 429|not a bot|rate-li
 # These hold the user's cookies, or addresses that are signed for the user's own.
 _PRIVATE = (
     *("cookies", "http_headers", "url", "manifest_url", "fragment_base_url", "fragments", "formats"),
-    *("subtitles", "automatic_captions", "downloader_options"),
+    *("subtitles", "automatic_captions", "downloader_options", "thumbnail", "thumbnails"),
 )
 
 Info = dict[str, Any]
@@ -80,8 +80,11 @@ class Downloader(YoutubeDL):  # type: ignore[misc]
             self._link = outer
 
     def process_video_result(self, info: Info, download: bool = True) -> Info:
-        self._turned_away = 0
-        heatmap = heatmap_of({"heatmap": info.get("heatmap") or []}, "", "")
+        try:
+            heatmap = heatmap_of({"heatmap": info.get("heatmap") or []}, "", "")
+        except (KeyError, ValueError, TypeError) as error:
+            self._fail(f"its heatmap is malformed: {error!r}")
+            return info
         known = self._met[info["id"]] = Known(
             sanitize_filename(str(info["id"]), restricted=True, is_id=True).lstrip("."),
             str(info.get("title") or info["id"]),
@@ -125,7 +128,9 @@ class Downloader(YoutubeDL):  # type: ignore[misc]
                 self._folder / f"{name}{video.suffix if video.suffix in VIDEO_SUFFIXES else '.mp4'}"
             )
             self.summary.fetched.append(str(final))
-            self._display.note(f"Fetched {final.name}: {info.get('title')}")
+            self._turned_away = 0
+            silent = ", which has no sound" if info.get("acodec") == "none" else ""
+            self._display.note(f"Fetched {final.name}: {info.get('title')}{silent}")
         shutil.rmtree(staging)
         if len(self.summary.fetched) == self.params.get("max_downloads"):
             raise MaxDownloadsReached

@@ -44,7 +44,10 @@ def _entries(location: str) -> Iterator[tuple[str, str]]:
         (f"{location}, line {n}", re.sub(r"(^|\s)#.*", "", line).strip()) for n, line in enumerate(lines, 1)
     ]
     entries = [(where, text) for where, text in entries if text]
-    if location.lower().endswith(SUFFIXES) and entries and not entries[0][1].startswith("http"):
+    if not location.lower().endswith(SUFFIXES):
+        return iter(entries)
+    firsts = [(where, re.split("[,;\t]", text)[0].strip('" ')) for where, text in entries]
+    if firsts and not firsts[0][1].startswith("http"):
         rows = read_rows(location, required={"url": ("link", "video_url", "webpage_url", "video_id")})
-        entries = [(row.where, row.text("url")) for row in rows]
-    return iter(entries)
+        firsts = [(row.where, row.text("url")) for row in rows]
+    return ((where, text) for where, text in firsts if text)

@@ -15,6 +15,7 @@ from clipgist.video.reader import Video
 from clipgist.video.spans import FOREVER, Span
 
 _FIT_MP4 = {"h264", "hevc", "av1", "vp9", "aac", "mp3", "opus"}
+_SLACK_SECONDS = 3
 
 
 def check_whole(path: Path) -> None:
@@ -41,8 +42,14 @@ def merge(picture: Path, sound: Path, stem: Path) -> Path:
             copies = [
                 _packets(stream, merged.add_stream_from_template(stream, opaque=True)) for stream in streams
             ]
-            for _, packet in heapq.merge(*copies, key=lambda timed: timed[0]):
+            ends = [0.0, 0.0]
+            for time, packet in heapq.merge(*copies, key=lambda timed: timed[0]):
+                ends[packet.stream.index] = float(time)
                 merged.mux(packet)
+            if min(ends) < max(ends) * 0.95 - _SLACK_SECONDS:
+                raise VideoError(
+                    "its picture lasts {:.0f} s and its sound {:.0f} s; one is cut short".format(*ends)
+                )
     except av.FFmpegError as error:
         raise VideoError(f"its picture and sound cannot be joined: {error.strerror}") from error
     return path

@@ -8,11 +8,17 @@ import yt_dlp
 from clipgist.errors import UsageError
 from clipgist.settings.fetch import FetchSettings
 
-# These would change the file's name or its length, and its heatmap would no longer fit it.
+# These would part a video from its heatmap, or belong to the steps of yt-dlp's that we do not run.
 _REFUSED = {
     "outtmpl": "--output",
     "paths": "--paths",
     "download_ranges": "--download-sections",
+    "download_archive": "--download-archive",
+    "overwrites": "options about overwriting",
+    **dict.fromkeys(
+        ("writesubtitles", "writeautomaticsub", "writedescription", "writethumbnail"),
+        "options that write other files",
+    ),
     "postprocessors": "options that need FFmpeg",
 }
 

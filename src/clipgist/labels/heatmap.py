@@ -46,7 +46,7 @@ class Heatmap:
         """The line through the bins' centres, level before the first and after the last. NaN outside all."""
         times, starts, ends = np.asarray(times, float), np.array(self.start_s), np.array(self.end_s)
         reach = np.maximum.accumulate(ends)
-        runs = np.flatnonzero(starts[1:] - reach[:-1] > _BIN_SLACK) + 1
+        runs = np.flatnonzero(starts[1:] - reach[:-1] > min(_BIN_SLACK, self.bin_seconds / 2)) + 1
         firsts, lasts = np.r_[0, runs], np.r_[runs, len(starts)] - 1
         run = np.maximum(np.searchsorted(starts[firsts], times, "right") - 1, 0)
         centres = (starts + ends) / 2

@@ -7,7 +7,7 @@ from clipgist.errors import UsageError
 from clipgist.labels.heatmap import Bin, Heatmap, ordered_bins
 from clipgist.tables.reading import END, START, read_rows
 
-_REQUIRED = {"video_id": ("video", "id"), "start_s": START, "end_s": END, "value": ("heat", "score")}
+_REQUIRED = {"video_id": ("video", "id"), "start_s": START, "end_s": END, "value": ("heat",)}
 _OPTIONAL = {"views": ("view_count",), "title": ()}
 
 

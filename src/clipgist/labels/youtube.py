@@ -28,7 +28,9 @@ def read_json(location: str) -> list[Heatmap]:
         raise UsageError(f"{location}: a bin of its heatmap has no {error}") from error
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{location} is not valid JSON: {error}") from error
-    except (ValueError, TypeError, OverflowError) as error:
+    except TypeError as error:
+        raise UsageError(f"{location}: its heatmap has something else where a number should be") from error
+    except (ValueError, OverflowError) as error:
         raise UsageError(f"{location}: its heatmap cannot be used: {error}") from error
 
 
@@ -117,10 +119,10 @@ def _text(value: Any) -> str | None:
 
 
 def _views(value: Any) -> int | None:
-    """A number, or a page's "68,613 views" in any language."""
+    """A number, or a page's "68,613 views" in any language. A rounded "1.2M views" gives none."""
     if isinstance(value, str):
-        digits = re.search(r"\d+(?:[,.'\s]\d{2,3})*", value)
-        value = int(re.sub(r"\D", "", digits[0])) if digits else None
+        digits = re.fullmatch(r"\D*?(\d+(?:(?:[,.'\s]\d{2})*[,.'\s]\d{3})*)(?:\s(?![KMB]\b)\D*)?", value)
+        value = int(re.sub(r"\D", "", digits[1])) if digits else None
     if value is not None and not 0 <= value < 1 << 63:
         raise ValueError(f"{value} is not a view count")
     return None if value is None else int(value)

@@ -63,6 +63,8 @@ def predict(store: PathLike, model: PathLike | Model, out: PathLike | None = Non
         "trained_on": pa.array([v in known for v in curves.clips["video_id"].to_pylist()], pa.bool_()),
     }
     table = pa.table({name: curves.clips[name] for name in CLIP_COLUMNS} | columns).filter(scored)
+    if card.warnings:
+        table = table.append_column("warnings", pa.repeat(" ".join(card.warnings), table.num_rows))
     if out is not None:
         _write(table, storage.absolute(os.fspath(out)))
     invented = ["The store's labels are invented."] if corpus.invented else []

@@ -40,7 +40,7 @@ def train(
     with Progress(shown=progress) as display:
         display.stage("Reading the store")
         vectors = Vectors(opened)
-        corpus, left_out = select_corpus(opened, chosen)
+        corpus, left_out = select_corpus(opened, chosen, display.note)
         names = vectors.resolve(chosen.features or [GIST])
         usable = vectors.have(names, corpus["clip_id"])
         left_out |= {"no features": int((~usable).sum())} if not usable.all() else {}

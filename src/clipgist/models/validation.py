@@ -77,14 +77,14 @@ class Validation:
         return predict_held_out(self.ridge([position_features(self.corpus)]), len(self.folds), None)[0]
 
     def figures(self, predicted: Floats) -> Figures:
-        truth, predicted = self._standardised(self.target, predicted)
+        truth, predicted = self.standardised(self.target, predicted)
         return metrics.regression(truth, predicted, self.groups, self.seed)
 
     def ranked_figures(self, predicted: Floats) -> Figures:
         return self.figures(predicted) | {"ranking": ranking(self.corpus, predicted, self.seed)}
 
     def compare(self, first: Floats, second: Floats) -> Figures:
-        truth, first, second = self._standardised(self.target, first, second)
+        truth, first, second = self.standardised(self.target, first, second)
         return metrics.paired(truth, first, second, self.groups, self.seed)
 
     def verdict(self, predicted: Floats) -> dict[str, Any]:
@@ -100,5 +100,6 @@ class Validation:
             },
         }
 
-    def _standardised(self, *values: Floats) -> tuple[Floats, ...]:
+    def standardised(self, *values: Floats) -> tuple[Floats, ...]:
+        """As the figures see them: `weighted` by the mean and spread of each fold's training clips."""
         return tuple((one - self._offset) / self._scale for one in values)

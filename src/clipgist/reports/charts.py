@@ -86,18 +86,27 @@ def moment_grids(rows: Sequence[Figures]) -> bytes:
     names, shares = (list(dict.fromkeys(row[key] for row in rows)) for key in ("classifier", "top"))
     panels = {
         "auc": "AUC, blocks",
+        "auc_same_block": "AUC, same block",
         "f1": "F1, blocks",
         "auc_shuffled": "AUC, shuffled",
         "f1_shuffled": "F1, shuffled",
     }
-    with canvas(2.3) as figure:
-        for axes, (key, title) in zip(figure.subplots(1, 4, sharey=True), panels.items(), strict=True):
+    with canvas(2.3, 10.5) as figure:
+        for axes, (key, title) in zip(
+            figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True
+        ):
             grid = np.array([row[key] for row in rows], float).reshape(len(names), len(shares))
+            is_firm = np.array([row["intervals"][key] is not None for row in rows]).reshape(grid.shape)
             low = 0.5 if key.startswith("auc") else 0
-            axes.pcolormesh(grid, cmap="Oranges" if "shuffled" in key else "Blues", vmin=low, vmax=1.05)
+            axes.pcolormesh(
+                np.where(is_firm, grid, np.nan),
+                cmap="Oranges" if "shuffled" in key else "Blues",
+                vmin=low,
+                vmax=1.05,
+            )
             for (y, x), value in np.ndenumerate(grid):
                 colour = "white" if value > low + 0.6 * (1 - low) else INK
-                text = "" if np.isnan(value) else f"{value:.2f}"
+                text, colour = (f"{value:.2f}", colour) if is_firm[y, x] else ("few", GREY)
                 axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=colour, fontsize=8.5)
             axes.set_xticks(np.arange(len(shares)) + 0.5, [f"{share:.0%}" for share in shares])
             axes.set_yticks(np.arange(len(names)) + 0.5, names)

@@ -36,7 +36,7 @@ def study(
     opened, folder = open_store(chosen.store), storage.absolute(chosen.out)
     earlier = _earlier_files(folder)
     with Progress(shown=progress) as display:
-        found = run_study(opened, chosen, display.stage)
+        found = run_study(opened, chosen, display)
         display.stage("Drawing the report")
         figures = dict(_charts(found))
         pictures = _pictures(opened, found) if "pictures" in chosen.experiments else None
@@ -116,6 +116,9 @@ def _tables(found: Study) -> Iterator[tuple[str, list[dict[str, Any]]]]:
             "label": run.validation.target,
             "predicted": run.predicted,
         }
+        if results["settings"]["target"] == "weighted":
+            standardised = run.validation.standardised(run.validation.target, run.predicted)
+            columns |= dict(zip(("label_standardised", "predicted_standardised"), standardised, strict=True))
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         yield "predictions", [dict(zip(columns, row, strict=True)) for row in rows]
 

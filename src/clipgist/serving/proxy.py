@@ -18,17 +18,19 @@ class _ErrorsAsJson:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        replaced = False
+        if scope["type"] != "http" or scope["path"].startswith("/-/"):  # Serve's own probes.
+            return await self._app(scope, receive, send)
+        status, passing = None, False
 
-        async def replacing(message: Message) -> None:
-            nonlocal replaced
-            if message["type"] == "http.response.start" and message["status"] >= 400:
-                replaced = "json" not in Headers(raw=list(message["headers"])).get("content-type", "")
-                if replaced:
-                    refusal = RefusalError("timeout" if message["status"] == 408 else "unavailable")
-                    await refusal.response(Headers(scope=scope).get("x-request-id", ""))(scope, receive, send)
-            if not replaced:
+        async def filtering(message: Message) -> None:
+            nonlocal status, passing
+            if message["type"] == "http.response.start":
+                kind = Headers(raw=list(message["headers"])).get("content-type", "")
+                status, passing = message["status"], message["status"] < 400 or "json" in kind
+            if passing:
                 await send(message)
 
-        # Serve's own probes are left as they are.
-        await self._app(scope, receive, send if scope["path"].startswith("/-/") else replacing)
+        await self._app(scope, receive, filtering)
+        if not passing:
+            refusal = RefusalError("timeout" if status == 408 else "unavailable")
+            await refusal.response(Headers(scope=scope).get("x-request-id", ""))(scope, receive, send)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,12 @@ from clipgist.tables.reading import END, START, read_rows
 MAX_SIZE, MAX_BYTES = 8192, 8 << 30
 _RESERVED = ("gist", "keywords", "audio", "frames", "position", "mean")
 _SAME_START = 0.05
+# Columns that come along from the store's own tables or from pandas. A label among them would be a leak.
+_NOT_FEATURES = re.compile(
+    r"heat|weighted|label|score|value|predicted|fold|trained_on|warnings|views|title|window|frame_count|"
+    r"scene_cut|dark|covered|(start|end)(_time|_seconds)?|index|unnamed.*|__.*",
+    re.IGNORECASE,
+)
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -59,7 +65,7 @@ def import_vectors(store: PathLike, file: PathLike, *, name: str) -> ImportSumma
             raise UsageError(f"{file} has missing or infinite values for {some(bad)}; leave those rows out")
         matched = places >= 0
         if not matched.any():
-            example = clips.slice(0, 1).select(["clip_id", "video_id", "start_s"]).to_pylist()
+            example = some(clips["clip_id"].to_pylist(), 2)
             raise UsageError(
                 f"no row of {file} matches a clip. It has {some(labels, 2)}; the store, {example}"
             )
@@ -86,7 +92,7 @@ def _read(location: str) -> tuple[Columns, Matrix]:
             if "features" in table.column_names:
                 features = np.stack(table["features"].to_numpy())
             else:
-                wide = [name for name in table.column_names if name not in keys and not name.startswith("__")]
+                wide = _feature_columns(table.column_names)
                 features = np.column_stack([table[name].to_numpy() for name in wide])
         if features.ndim != 2 or any(len(column) != len(features) for column in keys.values()):
             raise ValueError(f"features of shape {features.shape} are not one row for each clip")
@@ -105,6 +111,12 @@ def _read(location: str) -> tuple[Columns, Matrix]:
         ) from error
 
 
+def _feature_columns(names: Iterable[str]) -> list[str]:
+    """In the order of their names, f2 before f10, so that a file's own order does not matter."""
+    kept = [name for name in names if name not in CLIP_COLUMNS and not _NOT_FEATURES.fullmatch(name)]
+    return sorted(kept, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name.lower()))
+
+
 def _read_csv(location: str) -> tuple[Columns, Matrix]:
     optional = dict.fromkeys(CLIP_COLUMNS, ()) | {"start_s": START, "end_s": END}
     rows = list(
@@ -118,7 +130,7 @@ def _read_csv(location: str) -> tuple[Columns, Matrix]:
     )
     if not rows:
         raise UsageError(f"{location} has no rows")
-    values = [name for name in rows[0].cells if name not in optional]
+    values = _feature_columns(rows[0].cells)
     keys: dict[str, list[Any]] = {
         name: [row.seconds(name) if name == "start_s" else row.cells[name] for row in rows]
         for name in CLIP_COLUMNS

@@ -1,7 +1,8 @@
 """Adding heatmaps to a store, from the info files beside its videos or from files that the user names."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from clipgist import storage
@@ -42,6 +43,8 @@ class LabelSummary:
     clips: int = 0
     changed: int = 0
     """How many videos' heatmaps were added or replaced."""
+    replaced: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each video whose heatmap gave way to another, its labelled clips before and now."""
     unlabelled: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
     """Labels that match no video."""
@@ -65,39 +68,53 @@ def add_labels(
         except UsageError as error:
             summary.errors.append(str(error))
     with open_writer(opened.location, opened.card, Progress().note) as writer:
-        return attach(writer, given, on_mismatch, summary)
+        return attach(writer, given if files else None, on_mismatch, summary)
 
 
 def attach(
     writer: Writer,
-    given: Sequence[Heatmap] = (),
+    given: Sequence[Heatmap] | None = None,
     on_mismatch: Mismatch | None = None,
     summary: LabelSummary | None = None,
 ) -> LabelSummary:
-    """Bring `heatmaps/` and `labels/` up to date. A sidecar never replaces a heatmap that was given."""
+    """Bring `heatmaps/` and `labels/` up to date. A sidecar never replaces a given heatmap that fits."""
     store, summary = writer.store, summary or LabelSummary()
     files, before = store.inputs(), read_attached(store)
     lengths = video_lengths(store, store.table(CLIPS, ["video_id", "end_s"]))
     attached, refused = dict(before), {}
-    offered = dict(_sidecars(files, before, summary)) | dict(_given(files, given, summary))
+    fitting = {v: one for v, one in before.items() if v not in lengths or lay_over(v, one, lengths[v])[0]}
+    offered = dict(_sidecars(files, fitting, summary)) | dict(_given(files, given or (), summary))
     for video_id, (heatmap, sidecar) in offered.items():
         old = before.get(video_id)
-        new = Attached(heatmap, sidecar, on_mismatch or (old.on_mismatch if old and sidecar else "skip"))
-        if old and (length := lengths.get(video_id)) and lay_over(video_id, old, length)[0]:
-            usable, disagreement = lay_over(video_id, new, length)
+        if heatmap is None:
+            if old and old.sidecar:
+                del attached[video_id]
+            continue
+        if old and not heatmap.whole:  # A table need not repeat what is known of its video.
+            views = old.heatmap.views if heatmap.views is None else heatmap.views
+            heatmap = replace(heatmap, title=heatmap.title or old.heatmap.title, views=views)
+        new = Attached(heatmap, sidecar, (old and old.on_mismatch if sidecar else on_mismatch) or "skip")
+        if video_id in fitting and video_id in lengths and not sidecar:
+            usable, disagreement = lay_over(video_id, new, lengths[video_id])
             if disagreement and not usable:  # Good labels do not give way to ones that cannot be used.
                 refused[video_id] = disagreement
                 continue
         attached[video_id] = new
-    if on_mismatch and not given:
+    if on_mismatch and given is None:
         attached = {video_id: one._replace(on_mismatch=on_mismatch) for video_id, one in attached.items()}
+    had = Counter(store.table(LABELS, ["video_id"])["video_id"].to_pylist())
     writer.replace(HEATMAPS, heatmaps_table(attached))
     curves = Curves(store)
     writer.replace(LABELS, labels := curves.labels())
-    labelled = set(labels["video_id"].to_pylist())
+    labelled = Counter(labels["video_id"].to_pylist())
     summary.videos, summary.clips = len(labelled), labels.num_rows
     summary.changed = sum(one != before.get(video_id) for video_id, one in attached.items())
-    summary.unlabelled = sorted(curves.rows.keys() - labelled)
+    summary.replaced = {
+        video_id: (had[video_id], labelled[video_id])
+        for video_id, old in before.items()
+        if video_id not in attached or attached[video_id].heatmap.value != old.heatmap.value
+    }
+    summary.unlabelled = sorted(curves.rows.keys() - labelled.keys())
     summary.mismatched = [*refused.values(), *curves.disagreements]
     return summary
 
@@ -105,6 +122,10 @@ def attach(
 def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
     yield f"Labelled {plural(summary.clips, 'clip')} of {plural(summary.videos, 'video')}."
     for names, what in (
+        (
+            [f"{v} ({old:,} clips before, {new:,} now)" for v, (old, new) in summary.replaced.items()],
+            "Replaced",
+        ),
         (summary.unlabelled, "Unlabelled videos"),
         (summary.unmatched, "Labels that match no video"),
         (summary.without_heatmap, "Files with no heatmap"),
@@ -123,8 +144,8 @@ def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
 
 def _sidecars(
     files: Sequence[InputFile], attached: dict[str, Attached], summary: LabelSummary
-) -> Iterator[tuple[str, tuple[Heatmap, str | None]]]:
-    """The heatmaps of the info files that are new or changed."""
+) -> Iterator[tuple[str, tuple[Heatmap | None, str | None]]]:
+    """The heatmaps of the info files that are new or changed, or None where one has none."""
     whole = [
         f for f in files if f.start is None and (f.video_id not in attached or attached[f.video_id].sidecar)
     ]
@@ -133,8 +154,7 @@ def _sidecars(
         old = attached.get(file.video_id)
         if entry and not (old and old.sidecar == entry.fingerprint):
             try:
-                for heatmap in read_json(entry.location)[:1]:
-                    yield file.video_id, (heatmap, entry.fingerprint)
+                yield file.video_id, (next(iter(read_json(entry.location)), None), entry.fingerprint)
             except UsageError as error:
                 summary.errors.append(str(error))
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from clipgist import storage
 from clipgist.errors import UsageError
 from clipgist.tables.cells import Row, decimal_marks
+from clipgist.tables.writing import unguarded
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 MAX_BYTES = 256 << 20
@@ -111,7 +112,7 @@ def _csv_records(location: str, data: bytes, required: Sequence[Columns]) -> Ite
     reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            yield f"{location}, line {first + reader.line_num}", [cell.strip() for cell in cells]
+            yield f"{location}, line {first + reader.line_num}", [unguarded(cell.strip()) for cell in cells]
     except csv.Error as error:
         where = f"{location}, line {first + reader.line_num}"
         raise UsageError(f"{where}: {error}; check the quotation marks") from error

@@ -25,6 +25,11 @@ def to_json(value: Any, *, indent: int | None = None) -> str:
     return json.dumps(_finite(value), indent=indent, allow_nan=False)
 
 
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that `to_csv` puts before a formula, or before an id that starts with a dash."""
+    return cell[1:] if cell.startswith("'") and _cell(cell[1:]) == cell else cell
+
+
 def _cell(value: Any) -> Any:
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_STARTS_A_FORMULA)
     return f"'{value}" if is_formula else value
