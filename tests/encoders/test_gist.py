@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from clipgist.encoders import device
+from clipgist import load_model
 from clipgist.encoders.gist import GistEncoder
 from clipgist.encoders.weights import Weights
 from clipgist.errors import ClipgistError
@@ -25,26 +25,15 @@ def test_float32_equals_torchvision(monkeypatch, expected, fused):
     np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_half_precision_agrees(expected, dtype):
-    assert references.cosine(GistEncoder(torch.device("cpu"), dtype)(IMAGES[:1]), expected[:1]) >= 0.9995
+@pytest.mark.parametrize("dtype", [None, torch.float16])
+def test_the_precisions_in_use_agree_in_features_and_scores(expected, model, dtype):
+    found = GistEncoder(torch.device("cpu"), dtype)(IMAGES[:1])
+    assert references.cosine(found, expected[:1]) >= 0.9995
+    assert abs((found - expected[:1]) @ load_model(model).tensors["weights.gist:full"]) < 0.005
 
 
 def test_batching_changes_nothing():
     assert references.cosine(encoder()(IMAGES)[1], encoder()(IMAGES[1:2])[0]) >= 0.9995
-
-
-@pytest.mark.parametrize(
-    ("capabilities", "dtype"),
-    [
-        ({"avx2": True, "avx512_f": True}, torch.float32),
-        ({"avx512_bf16": True}, torch.bfloat16),
-        ({"amx_bf16": True}, torch.bfloat16),
-    ],
-)
-def test_bfloat16_is_chosen_only_where_the_cpu_has_it(monkeypatch, capabilities, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    assert device.fastest_dtype(torch.device("cpu")) == dtype
 
 
 def test_weights_that_cannot_be_had_name_the_remedy(monkeypatch):

@@ -8,10 +8,5 @@ def best_device() -> torch.device:
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:
-    """Half precision only where the hardware has it: emulated bfloat16 is slower than float32."""
-    if device.type == "cuda":
-        return torch.float16
-    capabilities = torch.cpu.get_capabilities()
-    return (
-        torch.bfloat16 if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else torch.float32
-    )
+    """Never bfloat16: its rounding moves a score by up to 0.02, so two machines would disagree."""
+    return torch.float16 if device.type == "cuda" else torch.float32

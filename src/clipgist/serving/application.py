@@ -7,6 +7,7 @@ from typing import Any
 from ray import serve
 
 from clipgist.errors import UsageError
+from clipgist.features.child import KEEP_FREED_MEMORY
 from clipgist.models.model import Model, load_model
 from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
@@ -48,19 +49,23 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
     batch = resources.batch_size * resources.encoder_threads
     encoder = serve.deployment(
         Encoder,
-        ray_actor_options={"num_cpus": resources.encoder_cpus, "num_gpus": resources.encoder_gpus},
-        max_ongoing_requests=2 * batch,
+        ray_actor_options={
+            "num_cpus": resources.encoder_cpus,
+            "num_gpus": resources.encoder_gpus,
+            "runtime_env": {"env_vars": KEEP_FREED_MEMORY},
+        },
+        max_ongoing_requests=8 * batch,
         autoscaling_config=_autoscaling(replicas.max_encoders, batch),
         **_EVERY_DEPLOYMENT,
     ).bind(models, resources.batch_size, resources.encoder_threads)
-    at_once = 2 * replicas.decoder_cores
     decoder = serve.deployment(
         Decoder,
         ray_actor_options={"num_cpus": replicas.decoder_cpus},
-        max_ongoing_requests=at_once,
+        # It queues for itself: Serve's router backs off from a full replica, which then stands idle.
+        max_ongoing_requests=settings.max_uploads,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
         **_EVERY_DEPLOYMENT,
-    ).bind(encoder, models, replicas.decoder_cores, at_once, settings.max_minutes)
+    ).bind(encoder, models, replicas.decoder_cores, settings.max_minutes)
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
         serve.ingress()(Api),

@@ -25,14 +25,12 @@ _CLIPS_AHEAD = 8
 
 
 class Decoder:
-    """It has `cores` to itself, and takes `at_once` videos, so that long ones do not hold short ones up."""
+    """It has `cores` to itself, and decodes twice as many videos, so that a long one blocks no other."""
 
-    def __init__(
-        self, encoder: Any, models: Mapping[str, Model], cores: int, at_once: int, max_minutes: float
-    ):
+    def __init__(self, encoder: Any, models: Mapping[str, Model], cores: int, max_minutes: float):
         self._encoder, self._models, self._cores = encoder, models, cores
         self._max_duration, self._active = microseconds(60 * max_minutes), 0
-        self._pool = ThreadPoolExecutor(at_once)
+        self._pool = ThreadPoolExecutor(2 * cores)
         with ExitStack() as stack:
             for child in [stack.enter_context(children.borrow()) for _ in range(cores)]:
                 child.warm_up(survey)
