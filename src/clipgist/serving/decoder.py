@@ -63,7 +63,8 @@ class Decoder:
                 if not isinstance(item, Clip):
                     end = item
                 elif not abandoned.is_set():
-                    waiting.append(self._encoder.remote(job.model, item, job.output != "score"))
+                    is_alone = self._active == 1 and not item.number
+                    waiting.append(self._encoder.remote(job.model, item, job.output != "score", is_alone))
                 elif item.number:  # A lone clip is let finish, since stopping costs the child process.
                     raise VideoError("abandoned")
                 if len(waiting) > _CLIPS_AHEAD:

@@ -18,14 +18,15 @@ _Request = tuple[str, Clip, bool]
 
 class Encoder:
     def __init__(self, models: Mapping[str, Model], batch_size: int, threads: int) -> None:
-        import torch
-
         from clipgist.encoders.gist import GistEncoder
 
         self._models, self._batch_size = models, batch_size
-        self._pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        self._pool = ThreadPoolExecutor(threads, initializer=_use_threads, initargs=(1,))
+        self._wide_pool = ThreadPoolExecutor(1, initializer=_use_threads, initargs=(threads,))
         self._network = GistEncoder()
-        self._pool.submit(self._network, np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
+        for pool in (self._wide_pool, self._pool):
+            pool.submit(self._network, np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
+        self._threads = threads
         # With no wait, a batch is whatever came while the last was running, and a lone clip starts at once.
         batching = serve.batch(
             max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
@@ -36,7 +37,12 @@ class Encoder:
 
         self._batched = batching(score)
 
-    async def __call__(self, model: str, clip: Clip, attention: bool) -> ClipScore:
+    async def __call__(self, model: str, clip: Clip, attention: bool, is_alone: bool) -> ClipScore:
+        """A clip that `is_alone` on its machine gets all the threads, which wastes CPU but ends sooner."""
+        if is_alone and self._threads > 1:
+            return (
+                await asyncio.wrap_future(self._wide_pool.submit(self._score, [(model, clip, attention)]))
+            )[0]
         score: ClipScore = await self._batched((model, clip, attention))
         return score
 
@@ -45,3 +51,11 @@ class Encoder:
             clips = [clip for _, clip, attention in requests if attention == by_cell]
             encode_clips(clips, encoder, batch_size=self._batch_size)
         return [self._models[model].score_clip(clip) for model, clip, _ in requests]
+
+
+def _use_threads(count: int) -> None:
+    """For the calling thread alone."""
+    import torch
+
+    torch.get_num_threads()  # A thread's first call takes on the count that any thread set last.
+    torch.set_num_threads(count)
