@@ -4,6 +4,7 @@ Usage: python -m tools.isolation COMMAND...
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -46,5 +47,8 @@ def isolated() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with isolated():
-        sys.exit(subprocess.call(sys.argv[1:]))
+    with isolated(), subprocess.Popen(sys.argv[1:]) as command:
+        # Ctrl-C reaches the command by itself, and it must be left to end in its own time.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, lambda *_: command.terminate())
+        sys.exit(command.wait())

@@ -128,7 +128,7 @@ def test_each_refusal_has_its_status_and_cause(service, request_options, status,
 
 def test_other_errors_have_the_same_form(service):
     assert_refused(service.client.get("/v1/score"), 405, "method")
-    assert_refused(service.client.get("/v2"), 404, "no such route")
+    assert_refused(service.client.get("/v2", headers={"X-Request-ID": b"caf\xe9"}), 404, "no such route")
     assert_refused(service.client.post("/v1/attention?format=gif"), 422, "format")
 
 

@@ -28,6 +28,10 @@ class ChildLostError(ClipgistError):
     """The child crashed or stalled. The next call gets a new one."""
 
 
+class ChildKilledError(ChildLostError):
+    """It was ended from outside, as the system does when memory runs out."""
+
+
 class Child:
     """Runs generator functions in another process, one at a time."""
 
@@ -56,7 +60,8 @@ class Child:
                 raise
             code = process.wait()
             how = signal.Signals(-code).name if code < 0 else f"exit status {code}"
-            raise ChildLostError(f"the decoder crashed ({how})") from error
+            lost = ChildKilledError if code == -signal.SIGKILL else ChildLostError
+            raise lost(f"the decoder crashed ({how})") from error
         finally:
             if not finished:
                 self.close()

@@ -1,14 +1,16 @@
 """Decoding that always ends in a report, whatever the file does to the decoder."""
 
+import errno
 from collections.abc import Iterator
 from dataclasses import replace
 
 from clipgist.errors import VideoError, cause
-from clipgist.features.child import Child, ChildLostError
+from clipgist.features.child import Child, ChildKilledError, ChildLostError
 from clipgist.features.decoding import decode_piece
 from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
 
 TRIES = 2
+_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
 
 
 def guarded_decode(
@@ -27,7 +29,11 @@ def guarded_decode(
         except VideoError as error:
             end = PieceEnd(piece.file_id, len(given), error=str(error))
         except (ChildLostError, OSError) as error:
-            end = PieceEnd(piece.file_id, len(given), error=f"{describe(error)}, on each of {TRIES} tries")
+            reason = f"{describe(error)}, on each of {TRIES} tries"
+            is_the_machines = (
+                isinstance(error, ChildKilledError) or getattr(error, "errno", None) in _SHORTAGES
+            )
+            end = PieceEnd(piece.file_id, len(given), error=reason, is_the_machines=is_the_machines)
             continue
         break
     yield end

@@ -118,3 +118,5 @@ class PieceEnd:
     damage: tuple[Span, ...] = ()
     lost_clips: tuple[int, ...] = ()
     error: str | None = None
+    is_the_machines: bool = False
+    """Whether the error is one, such as a lack of memory, that may not be the file's doing."""

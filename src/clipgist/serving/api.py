@@ -10,6 +10,7 @@ from ray import serve
 from clipgist.models.model import Model
 from clipgist.serving.access import Access
 from clipgist.serving.desk import Desk
+from clipgist.serving.loopback import stay_on_loopback
 from clipgist.serving.routes import make_app
 from clipgist.serving.watch import log
 from clipgist.settings.serve import ServiceSettings
@@ -17,6 +18,7 @@ from clipgist.settings.serve import ServiceSettings
 
 class Api:
     def __init__(self, decoder: Any, models: Mapping[str, Model], settings: ServiceSettings) -> None:
+        stay_on_loopback()
         # A Serve config's host reaches the application by no public way.
         host = serve.context._get_global_client().http_config.host
         self._access = Access(host, allow_anonymous=settings.allow_anonymous)
@@ -25,6 +27,9 @@ class Api:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.setLevel(logging.INFO)
         log.propagate = False
+
+    async def drain(self) -> None:
+        await self._desk.drain()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return make_app(self._desk, self._access)

@@ -21,7 +21,6 @@ _EVERY_DEPLOYMENT = {
     "health_check_period_s": 2,
     "max_constructor_retry_count": 3,
     "graceful_shutdown_wait_loop_s": 0.2,
-    "graceful_shutdown_timeout_s": 60,
     "logging_config": {"log_level": "WARNING", "enable_access_log": False},
 }
 
@@ -46,6 +45,8 @@ def load_models(given: Sequence[str]) -> dict[str, Model]:
 
 def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Capacity) -> Any:
     resources, replicas = plan_resources(cluster), plan_replicas(cluster)
+    # A replica that is scaled away must be let finish a long video.
+    shared = _EVERY_DEPLOYMENT | {"graceful_shutdown_timeout_s": settings.timeout_seconds}
     batch = resources.batch_size * resources.encoder_threads
     encoder = serve.deployment(
         Encoder,
@@ -55,8 +56,10 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
             "runtime_env": {"env_vars": KEEP_FREED_MEMORY},
         },
         max_ongoing_requests=8 * batch,
-        autoscaling_config=_autoscaling(replicas.max_encoders, batch),
-        **_EVERY_DEPLOYMENT,
+        autoscaling_config=_autoscaling(
+            replicas.max_encoders, batch if resources.encoder_gpus else resources.encoder_threads
+        ),
+        **shared,
     ).bind(models, resources.batch_size, resources.encoder_threads)
     decoder = serve.deployment(
         Decoder,
@@ -64,7 +67,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         # It queues for itself: Serve's router backs off from a full replica, which then stands idle.
         max_ongoing_requests=settings.max_uploads,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
-        **_EVERY_DEPLOYMENT,
+        **shared,
     ).bind(encoder, models, replicas.decoder_cores, settings.max_minutes)
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
@@ -73,7 +76,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         max_ongoing_requests=settings.max_uploads + _SPARE_REQUESTS,
         max_queued_requests=settings.max_uploads + _SPARE_REQUESTS,
         autoscaling_config=_autoscaling(1, settings.max_uploads),
-        **_EVERY_DEPLOYMENT,
+        **shared,
     ).bind(decoder, models, settings)
 
 

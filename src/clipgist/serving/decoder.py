@@ -17,6 +17,7 @@ from clipgist.features.work import Clip, Piece
 from clipgist.models.model import Model
 from clipgist.serving.answers import answer
 from clipgist.serving.jobs import Answer, ElsewhereError, Job
+from clipgist.serving.loopback import stay_on_loopback
 from clipgist.serving.refusals import RefusalError
 from clipgist.settings.extract import STALL_SECONDS
 from clipgist.video.spans import microseconds
@@ -28,6 +29,7 @@ class Decoder:
     """It has `cores` to itself, and decodes twice as many videos, so that a long one blocks no other."""
 
     def __init__(self, encoder: Any, models: Mapping[str, Model], cores: int, max_minutes: float):
+        stay_on_loopback()
         self._encoder, self._models, self._cores = encoder, models, cores
         self._max_duration, self._active = microseconds(60 * max_minutes), 0
         self._pool = ThreadPoolExecutor(2 * cores)
@@ -40,24 +42,25 @@ class Decoder:
         abandoned = threading.Event()
         self._active += 1
         try:
-            threads = max(self._cores // self._active, 1)
-            work = self._pool.submit(copy_context().run, self._work, job, threads, abandoned)
-            return await asyncio.wrap_future(work)
+            return await asyncio.wrap_future(
+                self._pool.submit(copy_context().run, self._work, job, abandoned)
+            )
         except ElsewhereError as error:
             return error
         except VideoError as error:
             return RefusalError("unusable_video", str(error))
         except OSError as error:
-            return RefusalError("unavailable", f"A decoder could not hold the upload: {cause(error)}.")
+            return RefusalError("unavailable", f"A decoder could not finish: {cause(error)}.")
         finally:
             self._active -= 1
             abandoned.set()
 
-    def _work(self, job: Job, threads: int, abandoned: threading.Event) -> Answer:
+    def _work(self, job: Job, abandoned: threading.Event) -> Answer:
         model, scores = self._models[job.model], []
         recipe = model.recipe(pictures=job.output not in ("score", "attention"))
         waiting: deque[Any] = deque()
         with job.upload.here() as path, children.borrow() as child:
+            threads = max(self._cores // max(self._active, 1), 1)
             piece = Piece("", path, threads=threads, max_duration=self._max_duration)
             for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
                 if not isinstance(item, Clip):
@@ -69,5 +72,7 @@ class Decoder:
                     raise VideoError("abandoned")
                 if len(waiting) > _CLIPS_AHEAD:
                     scores.append(waiting.popleft().result())
+        if end.is_the_machines:
+            raise OSError(end.error)
         scores += [response.result() for response in waiting]
         return answer(model.sum_up(job.name, scores, end), job.output)

@@ -1,13 +1,12 @@
 """Taking uploads in: admission, the time limit, and a second try where a worker was lost."""
 
 import asyncio
-import logging
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayError, RayTaskError
 from ray.serve.exceptions import RayServeException
 from starlette.requests import ClientDisconnect, Request
 
@@ -16,38 +15,52 @@ from clipgist.models.model import Model
 from clipgist.serving.jobs import Answer, ElsewhereError, Job, Output, Upload
 from clipgist.serving.refusals import RefusalError
 from clipgist.serving.uploads import receive_video
-from clipgist.serving.watch import Watch
+from clipgist.serving.watch import Watch, log
 from clipgist.settings.serve import ServiceSettings
 
-_LOST = (RayActorError, RayServeException)
-_TRIES = 3
+_LOST = (RayError, RayServeException)
+_TRIES, _POLL_SECONDS = 3, 0.5
 # A grey picture of 2x2 pixels, as a YUV4MPEG stream.
 _TRIAL = b"YUV4MPEG2 W2 H2 F1:1 C420\nFRAME\n" + bytes([128] * 6)
 
 
 class Desk:
     def __init__(self, decoder: Any, models: Mapping[str, Model], settings: ServiceSettings) -> None:
-        self.models, self.settings, self.is_ready = models, settings, False
+        self.models, self.settings, self._is_stopping = models, settings, False
+        self._warming: asyncio.Task[None] | None = None
         self.default_model, self.watch = next(iter(models)), Watch()
         self._decoder, self._uploads = decoder, 0
         self.watch.uploads.set_function(lambda: self._uploads)
 
-    async def warm_up(self) -> None:
-        """The service is ready once every model has scored a video, by the path that requests take."""
-        while not self.is_ready:
+    def start_warming(self) -> None:
+        """The service is not ready until every model has scored a video, by the path that requests take."""
+        if not self._warming or self._warming.done():
+            self._warming = asyncio.create_task(self._warm_up())
+
+    async def _warm_up(self) -> None:
+        while True:
             try:
                 with tempfile.TemporaryFile(buffering=0) as file:
                     file.write(_TRIAL)
                     for model in self.models:
                         await self._run(Job(Upload.of(file), "trial", model, "score"))
-                self.is_ready = True
-            except (RefusalError, RayError, OSError) as error:
-                logging.getLogger("ray.serve").warning("Not ready yet: %s", error)
+                return
+            except Exception as error:
+                log.warning("Not ready yet: %s", error)
                 await asyncio.sleep(1)
 
     def check_ready(self) -> None:
-        if not self.is_ready:
+        if self._is_stopping:
+            raise RefusalError("unavailable", "The service is stopping.")
+        if not (self._warming and self._warming.done()):
             raise RefusalError("unavailable", "The models are still warming up.")
+
+    async def drain(self) -> None:
+        """Take no more uploads, and wait for those in flight."""
+        self._is_stopping = True
+        while self._uploads:
+            await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)  # For the last answer to leave the proxy.
 
     async def handle(self, request: Request, model: str | None, output: Output) -> Answer:
         if (model := model or self.default_model) not in self.models:
@@ -76,22 +89,30 @@ class Desk:
         return answer
 
     async def _run(self, job: Job) -> Answer:
+        is_elsewhere = False
         for _ in range(_TRIES):
-            response = self._decoder.remote(job)
             try:
-                outcome = await response
-            except asyncio.CancelledError:
-                response.cancel()
-                raise
-            except RayError as error:
-                if not isinstance(getattr(error, "cause", error), _LOST):
+                if is_elsewhere and job.upload.chunks is None:
+                    job = replace(job, upload=await asyncio.to_thread(job.upload.with_bytes))
+                outcome = await self._ask(job)
+            except _LOST as error:
+                if isinstance(error, RayTaskError) and not isinstance(error.cause, _LOST):
                     raise
-                continue
-            except RayServeException:
                 continue
             if isinstance(outcome, Answer):
                 return outcome
-            if not isinstance(outcome, ElsewhereError):
-                raise outcome
-            job = replace(job, upload=await asyncio.to_thread(job.upload.with_bytes))
+            if isinstance(outcome, RefusalError):
+                # A new one: raised from a local name, it would keep this frame and its upload alive.
+                raise RefusalError(outcome.code, outcome.detail)
+            is_elsewhere = True
+        self.start_warming()
         raise RefusalError("unavailable", "A worker was lost, and is being replaced. Try again shortly.")
+
+    async def _ask(self, job: Job) -> Answer | RefusalError | ElsewhereError:
+        response = self._decoder.remote(job)
+        try:
+            outcome: Answer | RefusalError | ElsewhereError = await response
+        except asyncio.CancelledError:
+            response.cancel()
+            raise
+        return outcome

@@ -11,6 +11,7 @@ from clipgist.features.encoding import encode_clips
 from clipgist.features.work import Clip
 from clipgist.models.model import Model
 from clipgist.models.scores import ClipScore
+from clipgist.serving.loopback import stay_on_loopback
 from clipgist.video.shrink import CROPPED
 
 _Request = tuple[str, Clip, bool]
@@ -20,6 +21,7 @@ class Encoder:
     def __init__(self, models: Mapping[str, Model], batch_size: int, threads: int) -> None:
         from clipgist.encoders.gist import GistEncoder
 
+        stay_on_loopback()
         self._models, self._batch_size = models, batch_size
         self._pool = ThreadPoolExecutor(threads, initializer=_use_threads, initargs=(1,))
         self._wide_pool = ThreadPoolExecutor(1, initializer=_use_threads, initargs=(threads,))
@@ -45,6 +47,13 @@ class Encoder:
             )[0]
         score: ClipScore = await self._batched((model, clip, attention))
         return score
+
+    def check_health(self) -> None:
+        """A CUDA error lasts as long as its process, so Serve must replace this one."""
+        if self._network.device.type == "cuda":
+            import torch
+
+            torch.cuda.synchronize()
 
     def _score(self, requests: list[_Request]) -> list[ClipScore]:
         for by_cell, encoder in ((False, self._network), (True, self._network.cells)):

@@ -1,10 +1,13 @@
 """Runs in Serve's proxy, whose own errors are plain text, and a 500 where a replica has died."""
 
-from starlette.datastructures import Headers
+import uuid
+
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clipgist.serving.refusals import RefusalError
+from clipgist.serving.watch import request_id
 
 ENVIRONMENT = {"RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": f"{__name__}.middleware"}
 
@@ -19,8 +22,11 @@ class _ErrorsAsJson:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"].startswith("/-/"):  # Serve's own probes.
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         status, passing = None, False
+        # Serve fails on an id that is not UTF-8.
+        MutableHeaders(scope=scope)["x-request-id"] = own_id = request_id(scope) or str(uuid.uuid4())
 
         async def filtering(message: Message) -> None:
             nonlocal status, passing
@@ -33,4 +39,5 @@ class _ErrorsAsJson:
         await self._app(scope, receive, filtering)
         if not passing:
             refusal = RefusalError("timeout" if status == 408 else "unavailable")
-            await refusal.response(Headers(scope=scope).get("x-request-id", ""))(scope, receive, send)
+            (response := refusal.response(own_id)).headers["x-request-id"] = own_id
+            await response(scope, receive, send)

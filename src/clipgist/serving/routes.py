@@ -1,6 +1,5 @@
 """The HTTP interface."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -53,9 +52,8 @@ ModelName = Annotated[str | None, Query(description="One of /v1/models. By defau
 def make_app(desk: Desk, access: Access) -> FastAPI:
     @asynccontextmanager
     async def warming_up(_: FastAPI) -> AsyncIterator[None]:
-        task = asyncio.create_task(desk.warm_up())
+        desk.start_warming()
         yield
-        task.cancel()
 
     async def admit(request: Request, _: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> None:
         access.check(request.headers)

@@ -5,7 +5,7 @@ import re
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import ray
 from ray import serve
@@ -21,6 +21,7 @@ from clipgist.settings.serve import ServeSettings
 
 # Uploads only pass through it, and pages that it has once used stay in memory.
 _OBJECT_STORE_BYTES = 200 << 20
+_DRAIN_SECONDS = 60
 _ENVIRONMENT = proxy.ENVIRONMENT | {"PYTHONWARNINGS": "ignore:This API is deprecated"}
 
 
@@ -43,14 +44,15 @@ def running(settings: ServeSettings, note: Callable[[str], None]) -> Iterator[st
         quiet = {"log_level": "WARNING", "enable_access_log": False}
         try:
             serve.start(http_options={"host": settings.host, "port": settings.port}, logging_config=quiet)
-            serve.run(assemble(settings, models, capacity()), name="clipgist")
+            api = serve.run(assemble(settings, models, capacity()), name="clipgist")
         except (RuntimeError, ray.exceptions.RayError) as error:
             raise ClipgistError(f"the service could not start: {error}") from error
         try:
             yield f"http://{f'[{settings.host}]' if ':' in settings.host else settings.host}:{settings.port}"
         finally:
             note("Stopping, once the requests in flight are answered. Ctrl-C again stops at once.")
-            serve.delete("clipgist")
+            with suppress(TimeoutError, ray.exceptions.RayError):
+                api.drain.remote().result(timeout_s=_DRAIN_SECONDS)
 
 
 def _check_port(host: str, port: int) -> None:

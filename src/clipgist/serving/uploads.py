@@ -22,18 +22,17 @@ async def receive_video(request: Request, file: IO[bytes], settings: ServiceSett
     """Write the raw body or the form's `file`, and give its name, which is only ever shown."""
     kind, options = parse_options_header(request.headers.get("content-type"))
     limit, declared = round(settings.max_upload_mb * 1e6), request.headers.get("content-length", "")
-    too_large = RefusalError("too_large", f"The upload is over the limit of {settings.max_upload_mb:,g} MB.")
     try:
         form = _Form(options.get(b"boundary"), file) if kind.lower() == b"multipart/form-data" else None
         write, allowed = (form.write, limit + _ENVELOPE_BYTES) if form else (file.write, limit)
         if declared.isdecimal() and int(declared) > allowed:
-            raise too_large
+            raise _too_large(settings)
         waiting, received, loop = bytearray(), 0, asyncio.get_running_loop()
         async with asyncio.timeout(None) as idle:
             idle.reschedule(loop.time() + settings.idle_seconds)
             async for chunk in request.stream():
                 if (received := received + len(chunk)) > allowed:
-                    raise too_large
+                    raise _too_large(settings)
                 waiting += chunk
                 if len(waiting) >= _WRITE_BYTES:
                     await asyncio.to_thread(write, bytes(waiting))
@@ -47,12 +46,16 @@ async def receive_video(request: Request, file: IO[bytes], settings: ServiceSett
         raise RefusalError("bad_request", f"The form is malformed: {error}") from error
     name = form.finish() if form else NAMELESS
     if file.tell() > limit:
-        raise too_large
+        raise _too_large(settings)
     if not file.tell():
         raise RefusalError(
             "bad_request", "The upload is empty. Send a video as the body, or as the form's `file`."
         )
     return name
+
+
+def _too_large(settings: ServiceSettings) -> RefusalError:
+    return RefusalError("too_large", f"The upload is over the limit of {settings.max_upload_mb:,g} MB.")
 
 
 class _Form:
