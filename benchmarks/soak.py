@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import socket
 import sys
 import tempfile
@@ -10,8 +11,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-
-import psutil
 
 from benchmarks import footage
 from benchmarks.serve import poster, spread, timed, under_load
@@ -65,11 +64,15 @@ def memory(service: Service) -> Counter:
     """Megabytes by kind of process, counting shared pages once."""
     found = Counter()
     for process in family(service.process):
-        with suppress(psutil.Error):
+        with suppress(OSError, KeyError):
             name = next(
                 (n for n in ("Proxy", "Api", "Decoder", "Encoder", "child") if n in title(process)), "other"
             )
-            found[name] += process.memory_full_info().pss // 10**6
+            sizes = dict(
+                re.findall(r"(\w+): +(\d+) kB", Path(f"/proc/{process.pid}/smaps_rollup").read_text())
+            )
+            found[name] += (int(sizes["Pss"]) - int(sizes["Pss_Shmem"])) * 1024 // 10**6
+            found["object store"] += int(sizes["Pss_Shmem"]) * 1024 // 10**6
     return found
 
 

@@ -6,6 +6,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from clipgist.serving.memory import ReleasingMemory
 from clipgist.serving.refusals import RefusalError
 from clipgist.serving.watch import request_id
 
@@ -13,7 +14,7 @@ ENVIRONMENT = {"RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": f"{__name__}.middlew
 
 
 def middleware() -> list[Middleware]:
-    return [Middleware(_ErrorsAsJson)]
+    return [Middleware(_ErrorsAsJson), Middleware(ReleasingMemory)]
 
 
 class _ErrorsAsJson:

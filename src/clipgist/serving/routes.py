@@ -16,6 +16,7 @@ from clipgist.serving import schemas
 from clipgist.serving.access import Access
 from clipgist.serving.desk import Desk
 from clipgist.serving.jobs import Output
+from clipgist.serving.memory import ReleasingMemory
 from clipgist.serving.refusals import REFUSALS, Code, Problem, RefusalError
 from clipgist.serving.watch import Watching, request_id
 from clipgist.video.container import MAX_PIXELS
@@ -67,6 +68,7 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
         exception_handlers=dict.fromkeys((RefusalError, HTTPException, RequestValidationError), _refuse),
     )
     app.add_middleware(Watching, watch=desk.watch)
+    app.add_middleware(ReleasingMemory)
     guarded: dict[str, Any] = {"dependencies": [Depends(admit)]}
 
     async def respond(request: Request, model: str | None, output: Output) -> Response:
