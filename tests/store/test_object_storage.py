@@ -15,12 +15,14 @@ import pytest
 from pyarrow import fs
 
 from benchmarks.footage import looped
-from clipgist import ClipgistError, extract, storage
+from clipgist import ClipgistError, extract, predict, storage, study, train
 from clipgist.inputs.sources import find_files
 from clipgist.store import lock
 from tests.media import read, street, write
 from tests.stores import assert_same
 from tools.processes import clipgist, family, free_port, kill, wait_for
+from tools.service import serve
+from tools.synthetic import info
 
 WEED = shutil.which("weed")
 pytestmark = pytest.mark.skipif(
@@ -102,6 +104,21 @@ def test_from_a_bucket_to_a_bucket(s3, walk, inline, tmp_path):
         )
     extract(tmp_path / "videos", tmp_path / "local")
     assert_same(tmp_path / "store", tmp_path / "local")
+
+
+def test_from_labels_in_a_bucket_to_a_served_model(s3, walk, inline):
+    upload(walk, "walks/a.mp4")
+    storage.put("s3://bucket/walks/a.info.json", json.dumps(info("a", 31, [0, 1])).encode(), staging="")
+    extract("s3://bucket/walks", "s3://bucket/labelled", progress=False)
+    for _ in range(2):
+        model = train("s3://bucket/labelled", "s3://bucket/models/walks", progress=False)
+    study("s3://bucket/labelled", "s3://bucket/study", experiments=[], progress=False)
+    assert b"Too few videos" in storage.read("s3://bucket/study/report.html")
+    stored = predict("s3://bucket/labelled", model, "s3://bucket/scores.csv").table["score"].to_pylist()
+    with serve("--model", "s3://bucket/models/walks") as service:
+        answer = service.post(walk).json()
+    assert answer["model"] == "walks"
+    assert [clip["score"] for clip in answer["clips"][:5]] == pytest.approx(stored, abs=1e-4)
 
 
 def test_ctrl_c_during_an_upload_publishes_the_whole_object(s3, monkeypatch):
