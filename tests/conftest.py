@@ -19,6 +19,8 @@ REAL_VIDEOS = REAL_DATA / "videos"
 def pytest_configure(config):
     stack = ExitStack()
     stack.enter_context(isolated())
+    # Ray lowers its workers' priority, and the tests that run beside them would starve them.
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     config.add_cleanup(stack.close)
 
 

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from clipgist.pipeline import progress
+from clipgist import progress
 
 
 def test_a_log_gets_a_line_now_and_then_with_the_time_left_at_the_recent_rate(monkeypatch, capsys):
