@@ -21,6 +21,10 @@ Section = dict[str, Any]
 _ALL_COMBINATIONS = 3
 
 
+def alone_and_together(pathways: Sequence[str]) -> list[tuple[str, ...]]:
+    return list(dict.fromkeys([*((name,) for name in pathways), tuple(pathways)]))
+
+
 def feature_sets(pathways: Sequence[str]) -> list[tuple[str, ...]]:
     """Each alone and all together; in between, every pair, or where there are many, those with the first."""
     pairs = [
@@ -99,7 +103,7 @@ def check_learners(fits: Fits, corpus: Corpus, pathways: Sequence[str], settings
     if statement := too_few(sample, settings.target):
         return {"rows": [], "notes": [statement]}
     validation, rows = Validation(sample, settings.target, settings.seed), []
-    for names in dict.fromkeys([*((name,) for name in pathways), tuple(pathways)]):
+    for names in alone_and_together(pathways):
         matrices = [fits.matrix(name, sample) for name in names]
         ridge = predict_held_out(validation.ridge(matrices), len(validation.folds), settings.alpha)[0]
         for learner, predicted in {"Ridge": ridge, **_slow_learners(validation, matrices)}.items():

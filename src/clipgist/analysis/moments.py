@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.parallel import Parallel, delayed
 
-from clipgist.analysis.across import Section
+from clipgist.analysis.across import Section, alone_and_together
 from clipgist.analysis.fits import Fits, label
 from clipgist.analysis.within import MIN_CLIPS, long_videos
 from clipgist.evaluation import folds
@@ -51,8 +51,7 @@ def top_moments(
     if not len(sample):
         return {"rows": [], "notes": notes}
     matrices = {name: fits.matrix(name, sample) for name in pathways}
-    sets = list(dict.fromkeys([*((name,) for name in pathways), tuple(pathways)]))
-    jobs = [(names, rows) for names in sets for _, rows in sample.by_video()]
+    jobs = [(names, rows) for names in alone_and_together(pathways) for _, rows in sample.by_video()]
     results = Parallel(min(cores(), len(jobs)), return_as="generator", max_nbytes=None)(
         delayed(classify_video)(sample.where(rows), [matrices[name][rows] for name in names], settings.seed)
         for names, rows in jobs
