@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.labels.youtube import INVENTED
+from clipgist.video.shrink import CROPPED, RESIZED
 
 MOMENTS = 5
 _HEATMAP_BINS = 100
@@ -56,6 +57,17 @@ class VideoScore:
     clips: list[ClipScore]
     usual_score: float
     """The mean of what the model learnt from."""
+    kind: str = "ridge"
+
+    @property
+    def is_linear(self) -> bool:
+        """If so, attention is each cell's signed share of the score. If not, it is weights that sum to 1."""
+        return self.kind == "ridge"
+
+    @property
+    def crop(self) -> float:
+        """The centred share of the picture's width and height that the cells of attention tile."""
+        return CROPPED / RESIZED if self.is_linear else 1
 
     @property
     def score(self) -> float:

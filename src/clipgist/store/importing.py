@@ -123,7 +123,7 @@ def _read_csv(location: str) -> tuple[Columns, Matrix]:
         read_rows(
             location,
             required={"clip_id": ()},
-            or_else={"video_id": (), "start_s": START},
+            or_else=[{"video_id": (), "start_s": START}],
             optional=optional,
             others=True,
         )

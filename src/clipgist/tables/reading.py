@@ -27,19 +27,20 @@ def read_rows(
     location: str,
     *,
     required: Columns,
-    or_else: Columns | None = None,
+    or_else: Sequence[Columns] = (),
     optional: Columns | None = None,
     others: bool = False,
 ) -> Iterator[Row]:
     """The rows of a table. Headings may come in any order, case or spacing, under title rows.
 
-    `or_else` will do in place of `required`. With `others`, the remaining columns come too.
+    Any of `or_else` will do in place of `required`. With `others`, the remaining columns come too.
     """
     data = storage.read_given(location, MAX_BYTES)
     read = _parquet_records if location.lower().endswith(".parquet") else _csv_records
-    records = read(location, data, [required, or_else] if or_else else [required])
+    records = read(location, data, [required, *or_else])
     where, header = next(records)
-    places = _find_columns(where, header, {**required, **(or_else or {}), **(optional or {})})
+    known = {name: spelt for one in (required, *or_else, optional or {}) for name, spelt in one.items()}
+    places = _find_columns(where, header, known)
     if others:
         taken = set(places.values())
         rest = [(heading, place) for place, heading in enumerate(header) if heading and place not in taken]

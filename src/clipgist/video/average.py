@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.video.colour import Image, converts_linearly, to_rgb
-from clipgist.video.planes import Layout, Orientation, Planes
-from clipgist.video.shrink import rows_seen, shrink
+from clipgist.video.planes import Display, Layout, Planes
+from clipgist.video.shrink import resize, rows_seen, shrink
 from clipgist.video.spans import SECOND
 
 # Matroska rounds times to a millisecond, so the frames of a constant rate differ by that much.
@@ -18,13 +16,6 @@ _ROUNDING = 1001
 _JITTER = 0.1
 # Frames that must be clipped or tone-mapped are summed only for as long as they look alike.
 _NONLINEAR_RUN = SECOND // 3
-
-
-class Display(NamedTuple):
-    """How a player shows the stored pixels."""
-
-    orientation: Orientation
-    pixel_aspect: float
 
 
 @dataclass(slots=True)
@@ -94,7 +85,7 @@ class Average:
             size = (max(round(width * scale), 1), max(round(height * scale), 1))
             whole = turn(
                 to_rgb(
-                    [_resize(total.astype(np.float32) / np.float32(run.count), size) for total in sums],
+                    [resize(total.astype(np.float32) / np.float32(run.count), size) for total in sums],
                     layout,
                 )
             )
@@ -108,12 +99,5 @@ def blend(parts: Sequence[tuple[Image | None, int]]) -> Image:
     first, total = images[0][0], sum(weight for _, weight in images)
     mean = first * np.float32(images[0][1] / total)
     for image, weight in images[1:]:
-        mean += _resize(image, (first.shape[1], first.shape[0])) * np.float32(weight / total)
+        mean += resize(image, (first.shape[1], first.shape[0])) * np.float32(weight / total)
     return mean
-
-
-def _resize(image: Image, size: tuple[int, int]) -> Image:
-    if image.shape[1::-1] == size:
-        return image
-    method = cv2.INTER_AREA if size[1] < len(image) else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(image, size, interpolation=method), np.float32)

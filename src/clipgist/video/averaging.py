@@ -1,18 +1,17 @@
 """Every window of every clip from one pass over a video's frames."""
 
-from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clipgist.video.average import Average, Display, blend
+from clipgist.video.average import Average, blend
 from clipgist.video.colour import Image
 from clipgist.video.flags import Flags, Thumbnail, flag_clip, thumbnail
-from clipgist.video.packets import REORDER_DEPTH
-from clipgist.video.planes import PlaneReader, Planes, orientation_of
+from clipgist.video.planes import Display, PlaneReader, Planes, orientation_of
 from clipgist.video.reader import Video
 from clipgist.video.spans import FULL, ClipGrid, Span, window_indices
+from clipgist.video.stills import follows_on
 from clipgist.video.timeline import Timeline
 
 
@@ -69,9 +68,7 @@ def _stretches(
         frames, _ = grid.shown(timeline.edges, request.span)
         if not frames or request.span.touches(timeline.damage):
             continue
-        key = video.entry_point(timeline, frames.start)
-        # The decoder reads a little past a stretch, so a key frame that near is part of it.
-        if stretches and bisect_left(timeline.edges, key) <= stretches[-1][0].stop + REORDER_DEPTH:
+        if stretches and follows_on(video, timeline, stretches[-1][0], frames.start):
             stretches[-1] = range(stretches[-1][0].start, frames.stop), stretches[-1][1]
         else:
             stretches.append((frames, deque()))

@@ -55,6 +55,18 @@ class Orientation(NamedTuple):
         return np.ascontiguousarray(turned[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1])
 
 
+class Display(NamedTuple):
+    """How a player shows the stored pixels."""
+
+    orientation: Orientation
+    pixel_aspect: float
+
+    def size(self, layout: Layout) -> tuple[float, float]:
+        """The width and height on screen."""
+        size = (layout.width * self.pixel_aspect, layout.height)
+        return size[::-1] if self.orientation.transpose else size
+
+
 def orientation_of(frame: av.VideoFrame) -> Orientation:
     """Read the display matrix, since `frame.rotation` cannot tell a mirror from a turn."""
     side_data = frame.side_data.get(Type.DISPLAYMATRIX)

@@ -4,7 +4,9 @@ Both steps are linear, so they can follow the sum and precede the conversion to 
 """
 
 from functools import lru_cache
+from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +23,17 @@ def shrink(plane: Plane, width: int, height: int) -> NDArray[np.float32]:
     return np.concatenate(
         [tall[:, taken] @ weights.T for taken, weights in _bands(width, plane.shape[1])], axis=1
     )
+
+
+def resize(image: NDArray[Any], size: tuple[int, int]) -> NDArray[np.float32]:
+    """A whole picture or plane at another width and height."""
+    if image.shape[1::-1] != size:
+        shrinks = size[0] <= image.shape[1] and size[1] <= image.shape[0]
+        if not shrinks and (size[0] < image.shape[1] or size[1] < image.shape[0]):
+            # OpenCV antialiases only where neither side grows.
+            image = resize(image, (min(size[0], image.shape[1]), min(size[1], image.shape[0])))
+        image = cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return np.asarray(image, np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,73 @@
+"""A video's own frames, outside the pass but as well guarded: for training windows, overlays and reports."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from clipgist import storage
+from clipgist.errors import VideoError
+from clipgist.features.child import ChildLostError
+from clipgist.features.guarded import describe
+from clipgist.features.local import children
+from clipgist.settings.extract import STALL_SECONDS
+from clipgist.video.packets import NO_FRAMES
+from clipgist.video.reader import Video
+from clipgist.video.spans import FOREVER, SECOND, Span, microseconds
+from clipgist.video.stills import Pixels, Shape, read_stills
+
+T = TypeVar("T")
+
+
+class Outline(NamedTuple):
+    """Frame `i` is on screen from `edges[i]` to `edges[i + 1]`. A still image is one frame."""
+
+    edges: list[int]
+    width: int
+    height: int
+    """As a player shows it."""
+
+    @property
+    def frame_count(self) -> int:
+        return len(self.edges) - 1
+
+    def frame_at(self, seconds: float) -> int:
+        """The frame on screen then, or else the first or the last."""
+        return min(max(bisect_right(self.edges, microseconds(seconds)) - 1, 0), self.frame_count - 1)
+
+    def time_s(self, index: int) -> float:
+        return self.edges[index] / SECOND
+
+
+def outline_of(location: str) -> Outline:
+    """Raises VideoError, which names the file."""
+    [outline] = _guarded(_outline, location)
+    return outline
+
+
+def frames_of(location: str, indices: Sequence[int], shape: Shape) -> Iterator[tuple[int, Pixels]]:
+    """Each of these frames once, in order, with its index. One that cannot be decoded is left out."""
+    return _guarded(_frames, location, indices, shape)
+
+
+def _guarded(function: Callable[..., Iterator[T]], location: str, *args: object) -> Iterator[T]:
+    try:
+        with children.borrow() as child:
+            yield from child.stream(function, location, *args, stall_seconds=STALL_SECONDS)
+    except (VideoError, ChildLostError, OSError) as error:
+        raise VideoError(f"{storage.printable(location)}: {describe(error)}") from error
+
+
+def _outline(location: str, tick: Callable[[], None]) -> Iterator[Outline]:
+    with Video(location, tick) as video:
+        timeline = video.timeline(Span(0, FOREVER))
+        for _, image in read_stills(video, timeline, [0], Shape(FOREVER)):
+            yield Outline(timeline.edges, image.shape[1], image.shape[0])
+            return
+    raise VideoError(NO_FRAMES)
+
+
+def _frames(
+    location: str, indices: Sequence[int], shape: Shape, tick: Callable[[], None]
+) -> Iterator[tuple[int, Pixels]]:
+    with Video(location, tick) as video:
+        yield from read_stills(video, video.timeline(Span(0, FOREVER)), indices, shape)

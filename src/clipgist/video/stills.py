@@ -1,0 +1,76 @@
+"""Single frames as small, upright RGB pictures."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.video.colour import to_rgb
+from clipgist.video.packets import REORDER_DEPTH
+from clipgist.video.planes import Display, Layout, PlaneReader, Planes, orientation_of
+from clipgist.video.reader import Video
+from clipgist.video.shrink import resize
+from clipgist.video.timeline import Timeline
+
+Pixels = NDArray[np.uint8]
+
+
+class Shape(NamedTuple):
+    """At most `side` pixels a side with the aspect kept, or else squashed to a square of that side."""
+
+    side: int
+    square: bool = False
+
+    def size(self, layout: Layout, display: Display) -> tuple[int, int]:
+        if self.square:
+            return self.side, self.side
+        width, height = display.size(layout)
+        scale = min(self.side / max(width, height), 1)
+        return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
+def still(planes: Planes, display: Display, size: tuple[int, int]) -> Pixels:
+    stored = size[::-1] if display.orientation.transpose else size
+    arrays = zip(planes.arrays, planes.layout.widths, strict=True)
+    rgb = to_rgb([resize(plane[:, :width], stored) for plane, width in arrays], planes.layout)
+    return to_pixels(display.orientation.apply(rgb))
+
+
+def to_pixels(image: NDArray[np.float32]) -> Pixels:
+    return np.asarray(cv2.convertScaleAbs(image, alpha=255), np.uint8)
+
+
+def compress(image: Pixels, suffix: str = ".jpg") -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def decompress(picture: bytes) -> Pixels:
+    return np.asarray(cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
+
+
+def follows_on(video: Video, timeline: Timeline, decoded: range, index: int) -> bool:
+    """Whether decoding on to a frame is no more work than seeking to it."""
+    # The decoder reads a little past a stretch, so a key frame that near is part of it.
+    return bisect_left(timeline.edges, video.entry_point(timeline, index)) <= decoded.stop + REORDER_DEPTH
+
+
+def read_stills(
+    video: Video, timeline: Timeline, indices: Sequence[int], shape: Shape
+) -> Iterator[tuple[int, Pixels]]:
+    """Each of these frames once, in order and at one size. One that cannot be decoded is left out."""
+    stretches: list[range] = []
+    for index in sorted(wanted := set(indices)):
+        joins = stretches and follows_on(video, timeline, stretches[-1], index)
+        stretches.append(range(stretches.pop().start if joins else index, index + 1))
+    reader, view = PlaneReader(), None
+    for stretch in stretches:
+        for index, frame in enumerate(video.frames(timeline, stretch), stretch.start):
+            if index in wanted:
+                planes = reader.read(frame)
+                if view is None:
+                    display = Display(orientation_of(frame), video.pixel_aspect)
+                    view = display, shape.size(planes.layout, display)
+                yield index, still(planes, *view)
