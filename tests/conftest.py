@@ -80,20 +80,22 @@ def inline(monkeypatch, child):
 
     Gives the list of clips that were decoded.
     """
+    from clipgist.features.asking import Asker
     from clipgist.features.encoding import encode_clips
     from clipgist.features.guarded import guarded_decode
     from clipgist.features.work import Clip
     from clipgist.pipeline import cluster, rounds
     from clipgist.pipeline.resources import Capacity
-    from tests.media import encoder
 
     decoded = []
 
     def run_tasks(tasks, recipe, resources, stall_seconds):
+        ask = Asker(recipe)
         for piece in (piece for task in tasks for piece in task):
             for item in guarded_decode(child, piece, recipe, stall_seconds=stall_seconds):
                 if isinstance(item, Clip):
-                    encode_clips([item], encoder(), batch_size=4)
+                    encode_clips([item], batch_size=4)
+                    ask([item])
                     decoded.append(item)
                 yield item
 

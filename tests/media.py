@@ -7,6 +7,7 @@ from itertools import islice
 import av
 import numpy as np
 
+from clipgist.features import networks
 from clipgist.features.decoding import decode_piece
 from clipgist.features.work import Piece, Recipe
 from clipgist.settings.extract import ExtractSettings
@@ -127,12 +128,5 @@ def views(clips):
     }
 
 
-@cache
-def encoder():
-    from clipgist.encoders.gist import GistEncoder
-
-    return GistEncoder()
-
-
 def features(images):
-    return np.concatenate([encoder()(np.stack([image])) for image in images])
+    return np.concatenate([networks.gist()(np.stack([image])) for image in images])

@@ -30,7 +30,7 @@ def results(piece, recipe, version):
     duration = (5 * version + 15) * SECOND
     clips = []
     for number in piece.clips_to_do(recipe, duration):
-        windows = [output.window for output in piece.missing(recipe, number, duration) if output.window]
+        windows = [output.part for output in piece.missing(recipe, number, duration) if output.part]
         gist = Gist(windows, 1, None, np.full(2048, version, np.float32))
         clips.append(
             Clip(piece.file_id, number, recipe.grid.span(number), 1, Flags(False, False, False), [gist], {})

@@ -18,7 +18,7 @@ from clipgist.settings.study import StudySettings
 Section = dict[str, Any]
 """An experiment's `rows`, and the `notes` that say what was sampled, left out or not measured."""
 
-_ALL_COMBINATIONS = 3
+_ALL_COMBINATIONS = 4
 
 
 def alone_and_together(pathways: Sequence[str]) -> list[tuple[str, ...]]:
@@ -26,10 +26,10 @@ def alone_and_together(pathways: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def feature_sets(pathways: Sequence[str]) -> list[tuple[str, ...]]:
-    """Each alone and all together; in between, every pair, or where there are many, those with the first."""
-    pairs = [
-        p for p in combinations(pathways, 2) if len(pathways) <= _ALL_COMBINATIONS or p[0] == pathways[0]
-    ]
+    """Every combination. Where there are many: each alone, each with the first, and all together."""
+    if len(pathways) <= _ALL_COMBINATIONS:
+        return [names for size in range(len(pathways)) for names in combinations(pathways, size + 1)]
+    pairs = [(pathways[0], other) for other in pathways[1:]]
     return list(dict.fromkeys([*((name,) for name in pathways), *pairs, tuple(pathways)]))
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from clipgist.encoders.variants import Audio, Keywords
 from clipgist.errors import plural
 from clipgist.evaluation.corpus import Corpus
 from clipgist.features.work import window_of
 from clipgist.settings.extract import PAPER_WINDOWS
+from clipgist.settings.keywords import LLAVA, PAPER_PROMPTS
 from clipgist.settings.study import StudySettings
 from clipgist.store.reader import Store
 
@@ -49,6 +51,23 @@ def _compare(
     yield "Headline's pathway", "gist:full", pathways[0]
     kinds = dict.fromkeys("gist" if window_of(name) else name for name in pathways)
     yield "Pathways", "gist, keywords, audio", ", ".join(kinds)
+    for name in pathways:
+        if isinstance(variant := store.variants.get(name), Keywords):
+            shown = "the average image" if variant.source == "average" else plural(variant.frames, "frame")
+            yield f"Model of {name}", LLAVA, variant.model
+            yield f"Pictures of {name}", "16 frames", shown
+            yield f"Prompts of {name}", " ".join(PAPER_PROMPTS), " ".join(variant.prompts)
+            yield (
+                f"Answers of {name}",
+                "free text",
+                "free text" if variant.decoding == "free" else "five keywords",
+            )
+        elif isinstance(variant, Audio):
+            yield (
+                f"Vectors of {name}",
+                "vggish, 1,024 values",
+                f"{variant.model}, the mean of {variant.size} values",
+            )
     yield both("Headline's target", "target", "{}")
     yield "Weighted target", "standardised over all clips", "standardised on each training fold"
     yield both("Headline's penalty", "alpha", "alpha = {:g}", "tuned within the training folds")

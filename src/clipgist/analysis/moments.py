@@ -17,6 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from clipgist.analysis.across import Section, alone_and_together
 from clipgist.analysis.fits import Fits, label
 from clipgist.analysis.within import MIN_CLIPS, long_videos
+from clipgist.encoders.variants import AUDIO, kind_of
 from clipgist.evaluation import folds
 from clipgist.evaluation.corpus import Corpus, Floats, Mask
 from clipgist.evaluation.metrics import Figures, mean_of_videos, with_intervals
@@ -51,7 +52,10 @@ def top_moments(
     if not len(sample):
         return {"rows": [], "notes": notes}
     matrices = {name: fits.matrix(name, sample) for name in pathways}
-    jobs = [(names, rows) for names in alone_and_together(pathways) for _, rows in sample.by_video()]
+    # The paper's best is the image with its sound.
+    with_sound = [(pathways[0], name) for name in pathways[1:] if kind_of(name) == AUDIO]
+    sets = dict.fromkeys(alone_and_together(pathways) + with_sound)
+    jobs = [(names, rows) for names in sets for _, rows in sample.by_video()]
     results = Parallel(min(cores(), len(jobs)), return_as="generator", max_nbytes=None)(
         delayed(classify_video)(sample.where(rows), [matrices[name][rows] for name in names], settings.seed)
         for names, rows in jobs

@@ -16,7 +16,7 @@ from clipgist.models.validation import too_few
 from clipgist.progress import Progress
 from clipgist.settings.study import StudySettings
 from clipgist.store.reader import Store
-from clipgist.store.vectors import Vectors
+from clipgist.store.vectors import NO_KEYWORDS, NO_SOUND, Vectors
 
 INVENTED = "The labels are invented, so these figures say nothing about what people replay."
 # Pathways are compared on the clips that have them all, so a sparse one would starve the rest.
@@ -39,7 +39,7 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
     corpus, left_out = select_corpus(store, settings, display.note)
     if not (usable := vectors.have(pathways[:1], corpus["clip_id"])).any():
         raise UsageError(f"no labelled clip of {store.location} has {pathways[0]}")
-    left_out |= {} if usable.all() else {"no features": int((~usable).sum())}
+    left_out |= vectors.lacking(pathways[:1], corpus["clip_id"])
     corpus, fits, target = corpus.where(usable), Fits(vectors, settings, say), settings.target
     warnings = [INVENTED] if corpus.invented else []
     for name in () if settings.features else pathways[1:]:
@@ -47,6 +47,7 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
             pathways.remove(name)
             warnings.append(
                 f"{name} is left out, as only {share:.0%} of the clips have it; --features adds it."
+                + _left_out(vectors.lacking([name], corpus["clip_id"]))
             )
     statement = too_few(corpus, target)
     run = None if statement else fits.run(pathways[:1], corpus, target)
@@ -59,8 +60,10 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
 
     def on_shared_clips(names: list[str], experiment: Callable[[Corpus], across.Section]) -> across.Section:
         """Pathways are compared only on the clips that have them all."""
-        shared = corpus.where(vectors.have([name for name in names if name != POSITION], corpus["clip_id"]))
+        stored = [name for name in names if name != POSITION]
+        shared = corpus.where(vectors.have(stored, corpus["clip_id"]))
         note = f"Run on the {len(shared):,} of {len(corpus):,} clips that have every pathway compared here."
+        note += _left_out(vectors.lacking(stored, corpus["clip_id"]))
         section = experiment(shared)
         return section | {"notes": [note] * (len(shared) < len(corpus)) + section["notes"]}
 
@@ -106,6 +109,13 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
         "clipgist": version("clipgist"),
     }
     return Study(results, corpus, run)
+
+
+def _left_out(lacking: dict[str, int]) -> str:
+    ways = {NO_SOUND: "were left out, and not taken for silence", NO_KEYWORDS: "were left out"}
+    return "".join(
+        f" Clips with {why} ({lacking[why]:,}) {how}." for why, how in ways.items() if why in lacking
+    )
 
 
 def _videos(corpus: Corpus, run: Run | None) -> list[Figures]:

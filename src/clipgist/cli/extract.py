@@ -1,7 +1,7 @@
 """`clipgist extract`."""
 
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,14 +11,23 @@ from clipgist.settings.extract import ExtractSettings
 
 
 @options_from(ExtractSettings)
-def extract(**settings: Any) -> None:
+def extract(
+    *,
+    prompts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--prompts", "--prompt", metavar="TEXT", help="In place of the paper's two. Repeat it for more."
+        ),
+    ] = None,
+    **settings: Any,
+) -> None:
     """Cut videos into clips, and store each clip's features as Parquet.
 
     Running it again does only what is missing.
     """
     from clipgist.pipeline import extraction
 
-    summary = extraction.extract(settings.pop("sources") or None, **settings)
+    summary = extraction.extract(settings.pop("sources") or None, prompts=prompts or None, **settings)
     statuses = {"ok": summary.files - len(summary.problems), **Counter(p.status for p in summary.problems)}
     speed = f"nothing new to compute ({summary.seconds:.1f} s)"
     if summary.new_clips:
@@ -27,6 +36,7 @@ def extract(**settings: Any) -> None:
     facts = {
         "Files": counts(statuses),
         "Clips": f"{summary.clips:,}, of which {summary.new_clips:,} were worked on in this run",
+        "Features": ", ".join(summary.features),
         "Speed": speed,
         "Store": summary.out,
     }

@@ -31,6 +31,10 @@ def status(store: StoreArgument, as_json: JsonOption = False) -> None:
         "Clips": f"{found.clips:,} ({cutting})",
         "Flagged": counts(found.flagged) or "none",
         "Gist": ", ".join(f"{rows:,} at W={window}" for window, rows in found.windows.items()) or "none",
+        "Others": "; ".join(
+            f"{name} by {own['model']} (rows: {counts(own['rows']) or 'none'})"
+            for name, own in found.variants.items()
+        ),
         "Imported": ", ".join(found.imported),
         "Labelled": counts(found.labelled) or "none",
         "Images": f"{found.images:,}" if found.images else "",

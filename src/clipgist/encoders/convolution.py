@@ -5,6 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch.nn import functional
 
+BLOCKS_IN_LAYER = (3, 4, 6, 3)
+"""Of a ResNet-50."""
+
 
 class Convolution:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor, stride: int) -> None:
@@ -41,10 +44,18 @@ class Convolution:
         return residual
 
 
-def fold_batch_norm(
-    weights: Mapping[str, torch.Tensor], convolution: str, norm: str
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The weight and bias of one convolution that does the work of the two named layers."""
+def folded(
+    weights: Mapping[str, torch.Tensor],
+    convolution: str,
+    norm: str,
+    stride: int,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> Convolution:
+    """One convolution that does the work of the two named layers."""
     scale = weights[f"{norm}.weight"] / torch.sqrt(weights[f"{norm}.running_var"] + 1e-5)
     bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-    return weights[f"{convolution}.weight"] * scale[:, None, None, None], bias
+    weight = weights[f"{convolution}.weight"] * scale[:, None, None, None]
+    return Convolution(
+        weight.to(device, dtype, memory_format=torch.channels_last), bias.to(device, dtype), stride
+    )

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from clipgist.encoders.convolution import Convolution, fold_batch_norm
+from clipgist.encoders.convolution import BLOCKS_IN_LAYER, Convolution, folded
 from clipgist.encoders.device import best_device, fastest_dtype
 from clipgist.encoders.weights import GIST_WEIGHTS
 
-_BLOCKS_IN_LAYER = (3, 4, 6, 3)
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -50,7 +49,7 @@ class GistEncoder:
         self._stem = self._fold(weights, "conv1", "bn1", stride=2)
         self._blocks = [
             self._bottleneck(weights, f"layer{layer}.{block}.", stride=2 if layer > 1 and block == 0 else 1)
-            for layer, count in enumerate(_BLOCKS_IN_LAYER, 1)
+            for layer, count in enumerate(BLOCKS_IN_LAYER, 1)
             for block in range(count)
         ]
 
@@ -84,6 +83,4 @@ class GistEncoder:
     def _fold(
         self, weights: Mapping[str, torch.Tensor], convolution: str, norm: str, *, stride: int = 1
     ) -> Convolution:
-        weight, bias = fold_batch_norm(weights, convolution, norm)
-        weight = weight.to(self.device, self.dtype, memory_format=torch.channels_last)
-        return Convolution(weight, bias.to(self.device, self.dtype), stride)
+        return folded(weights, convolution, norm, stride, self.device, self.dtype)

@@ -1,26 +1,82 @@
 """Pretrained weights, pinned to a revision so that a store's features never drift."""
 
-from typing import NamedTuple
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from clipgist.errors import ClipgistError
+
+_ENDS_BYTES = 1 << 20
+# No pickle and no code.
+_SAFE_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "model*.safetensors"]
 
 
 class Weights(NamedTuple):
     model: str
-    revision: str
+    """A name on Hugging Face, or a folder."""
+    revision: str | None
+    """A commit, or a folder's checksum. None where a server holds the weights."""
 
-    def fetch(self) -> str:
-        """The local file, downloaded from Hugging Face if it is not in the cache."""
+    @classmethod
+    def latest(cls, model: str) -> Self:
+        """A model that the user names, pinned as it is now."""
+        if os.path.isdir(folder := os.path.expanduser(model)):
+            return cls(os.path.realpath(folder), _checksum(folder))
+        pinned = _PINNED.get(model)
+        return cls(model, pinned or Path(cls(model, None).fetch("config.json")).parent.name)
+
+    def fetch(self, name: str = "model.safetensors") -> str:
+        """One local file, downloaded from Hugging Face if it is not in the cache."""
         from huggingface_hub import hf_hub_download
 
+        if os.path.isabs(self.model):
+            return os.path.join(self.folder(), name)
+        with self._downloading():
+            return hf_hub_download(self.model, name, revision=self.revision)
+
+    def folder(self) -> str:
+        """All that transformers needs to load the model."""
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
+        if not os.path.isabs(self.model):
+            disable_progress_bars()
+            with self._downloading():
+                return snapshot_download(self.model, revision=self.revision, allow_patterns=_SAFE_FILES)
+        if not os.path.isdir(self.model):
+            raise ClipgistError(f"the folder {self.model}, which holds a network's weights, is not here")
+        if self.revision not in (None, _checksum(self.model)):
+            raise ClipgistError(f"the weights in {self.model} have changed since the features were made")
+        return self.model
+
+    @contextmanager
+    def _downloading(self) -> Iterator[None]:
         try:
-            return hf_hub_download(self.model, "model.safetensors", revision=self.revision)
+            yield
         except Exception as error:
             raise ClipgistError(
                 f"cannot get the weights of {self.model} from Hugging Face: {error}\n"
-                "Check the network, or set HF_HOME to a cache that holds them."
+                "Check the name and the network, or set HF_HOME to a cache that holds them."
             ) from error
 
 
+def _checksum(folder: str) -> str:
+    """Of each file's size and ends, which is quick for a model of any size."""
+    digest = hashlib.sha256()
+    for path in sorted({path for pattern in _SAFE_FILES for path in Path(folder).glob(pattern)}):
+        with path.open("rb") as file:
+            digest.update(f"{path.name} {path.stat().st_size}".encode() + file.read(_ENDS_BYTES))
+            file.seek(max(path.stat().st_size - _ENDS_BYTES, 0))
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
+
+
 GIST_WEIGHTS = Weights("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa")
-GIST_SIZE = 2048
+GRID_WEIGHTS = Weights("timm/resnet50_clip.openai", "ec3d92cf63a5f9d591f0d611b736895966c73076")
+TEXT_WEIGHTS = Weights("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
+SMALL_VLM = Weights("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "9cda5c165b28c68a52e9bb542d2b89f0f6963709")
+GIST_SIZE, TEXT_SIZE, CELLS = 2048, 384, 7
+_PINNED = dict([SMALL_VLM])

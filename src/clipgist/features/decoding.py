@@ -1,18 +1,37 @@
-"""The decoding half of the pass: a piece of a video in, clips with their averages out."""
+"""The decoding half of the pass: a piece of a video in, clips with their pictures and sound out."""
 
+import heapq
 from collections.abc import Callable, Iterator, Sequence
 
-import cv2
 import numpy as np
 
+from clipgist.encoders.variants import Audio, Frames, Keywords
 from clipgist.errors import VideoError
-from clipgist.features.work import GIST, IMAGES, PREVIEWS, Clip, Gist, Output, Piece, PieceEnd, Recipe
+from clipgist.features.work import (
+    GIST,
+    IMAGES,
+    PREVIEWS,
+    Clip,
+    Gist,
+    Heard,
+    Output,
+    Piece,
+    PieceEnd,
+    Question,
+    Recipe,
+    Stills,
+)
 from clipgist.video.averaging import ClipMeans, ClipRequest, average_clips
-from clipgist.video.colour import Image
 from clipgist.video.reader import Video, VideoFacts
-from clipgist.video.spans import FOREVER, SECOND, Span
+from clipgist.video.sampling import Sampling
+from clipgist.video.shrink import CROPPED, resize
+from clipgist.video.sound import Sound
+from clipgist.video.spans import FOREVER, FULL, SECOND, Span
+from clipgist.video.stills import Shape, compress, to_pixels
 
-_SIDES = {IMAGES: FOREVER, PREVIEWS: 640}
+# A vision-language model squashes a frame to 384 or 512 pixels a side.
+_SHOWN = Shape(640)
+_SIDES = {IMAGES: FOREVER, PREVIEWS: _SHOWN.side}
 
 
 def decode_piece(
@@ -37,13 +56,21 @@ def decode_piece(
         if recipe.ending and piece.stop is None and (ending := grid.ending(Span(*timeline.edges[-2:]))):
             number = grid.indices(duration).stop
             spans[number], missing[number] = ending, list(recipe.outputs)
-        requests = [
-            ClipRequest(number, spans[number], sorted({o.window for o in outputs if o.window}))
-            for number, outputs in missing.items()
-        ]
-        side = max(_SIDES.get(output.kind, 0) for output in recipe.outputs)
-        for means in average_clips(video, timeline, grid, requests, side=side):
-            yield _clip(piece.file_id, means, missing.pop(means.request.number))
+        # A stored clip that lacks only its sound needs no picture decoded.
+        audio = recipe.of_kind(Audio)
+        unseen = {
+            n: ClipRequest(n, spans[n], ()) for n in missing if all(o.kind in audio for o in missing[n])
+        }
+        requests = [_request(recipe, n, spans[n], missing[n]) for n in missing if n not in unseen]
+        sides = [_SHOWN.side if _is_average(recipe, o) else _SIDES.get(o.kind, 0) for o in recipe.outputs]
+        clips = heapq.merge(
+            average_clips(video, timeline, grid, requests, side=max(sides)),
+            (ClipMeans(request, 0, None, {}, {}) for request in unseen.values()),
+            key=lambda means: means.request.number,
+        )
+        with Sound(piece.location, video.clock, tick) as sound:
+            for means in clips:
+                yield _clip(piece.file_id, recipe, means, sound, missing.pop(means.request.number))
         yield PieceEnd(
             piece.file_id,
             facts=video.facts,
@@ -61,24 +88,59 @@ def survey(location: str, tick: Callable[[], None]) -> Iterator[tuple[VideoFacts
         yield video.facts, video.quick_duration()
 
 
-def _clip(file_id: str, means: ClipMeans, outputs: Sequence[Output]) -> Clip:
-    gists: dict[int, Gist] = {}
-    pictures = {}
-    for kind, window in outputs:
+def _is_average(recipe: Recipe, output: Output) -> bool:
+    return isinstance(variant := recipe.variants.get(output.kind), Keywords) and variant.source == "average"
+
+
+def _request(recipe: Recipe, number: int, span: Span, outputs: Sequence[Output]) -> ClipRequest:
+    windows, samplings = set(), {}
+    for output in outputs:
+        variant = recipe.variants.get(output.kind)
+        if output.kind in recipe.samplings:
+            samplings[output.kind] = recipe.samplings[output.kind]
+        elif _is_average(recipe, output):
+            windows.add(FULL)
+        elif isinstance(variant, Keywords):
+            samplings[output.kind] = Sampling("ends", variant.frames, _SHOWN)
+        elif isinstance(variant, Frames):
+            samplings[output.kind] = Sampling("centres", variant.frames, Shape(CROPPED, square=True))
+        elif output.part:
+            windows.add(output.part)
+    return ClipRequest(number, span, sorted(windows), samplings)
+
+
+def _clip(file_id: str, recipe: Recipe, means: ClipMeans, sound: Sound, outputs: Sequence[Output]) -> Clip:
+    request, gists = means.request, dict[int, Gist]()
+    clip = Clip(file_id, request.number, request.span, means.frame_count, means.flags)
+    for kind, part in outputs:
+        variant = recipe.variants.get(kind)
         if kind == GIST:
-            mean = means.windows[window]
+            mean = means.windows[part]
             if id(mean) not in gists:
                 # Half the bytes of float32. Eight bits would band smooth averages and shift their features.
-                gists[id(mean)] = Gist([], mean.frame_count, mean.small.astype(np.float16))
-            gists[id(mean)].windows.append(window)
-        elif kind in _SIDES and (image := means.windows[window].whole) is not None:
-            pictures[window] = _encode(image, ".png" if kind == IMAGES else ".jpg")
-    request = means.request
-    return Clip(
-        file_id, request.number, request.span, means.frame_count, means.flags, list(gists.values()), pictures
-    )
+                clip.gists.append(
+                    gists.setdefault(id(mean), Gist([], mean.frame_count, mean.small.astype(np.float16)))
+                )
+            gists[id(mean)].windows.append(part)
+        elif kind in _SIDES and (image := means.windows[part].whole) is not None:
+            clip.pictures[part] = compress(to_pixels(image), ".png" if kind == IMAGES else ".jpg")
+        elif isinstance(variant, Keywords):
+            if kind not in clip.questions:
+                clip.questions[kind] = Question(variant, recipe.routes[kind], _shown(means, kind))
+            clip.questions[kind].prompts.append(part)
+        elif isinstance(variant, Audio):
+            clip.sounds[kind] = Heard(variant, sound.samples(request.span))
+        elif kind in means.stills:
+            times, images = means.stills[kind]
+            network = variant if isinstance(variant, Frames) else None
+            clip.stills[kind] = Stills(network, times, [images[time] for time in sorted(images)])
+    return clip
 
 
-def _encode(image: Image, suffix: str) -> bytes:
-    pixels = cv2.cvtColor(cv2.convertScaleAbs(image, alpha=255), cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, pixels)[1].tobytes()
+def _shown(means: ClipMeans, name: str) -> list[bytes]:
+    """The JPEGs that a model is asked about."""
+    if name in means.stills:
+        times, images = means.stills[name]
+        return [compress(images[time]) for time in times]
+    average = np.asarray(means.windows[FULL].whole)
+    return [compress(to_pixels(resize(average, _SHOWN.size(*average.shape[1::-1]))))]

@@ -8,6 +8,8 @@ from clipgist.video.reader import VideoFacts
 from clipgist.video.spans import FOREVER, SECOND, ClipGrid
 
 OK, PARTIAL, FAILED = "ok", "partial", "failed"
+REFUSED, MISSING = "refused", "missing"
+"""Of a row whose answer has no keywords, and of one whose clip has no sound."""
 
 
 class Outcome(NamedTuple):

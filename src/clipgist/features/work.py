@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clipgist.encoders.keywords.request import Route
+from clipgist.encoders.variants import Audio, Frames, Keywords, Variant
 from clipgist.video.spans import FOREVER, ClipGrid, Span
 
 if TYPE_CHECKING:
     from clipgist.settings.extract import ExtractSettings
     from clipgist.video.flags import Flags
     from clipgist.video.reader import VideoFacts
+    from clipgist.video.sampling import Sampling
+
+V = TypeVar("V", bound=Variant)
 
 
 class Output(NamedTuple):
-    """One thing that is stored for each clip: a table's row or an image, for one window."""
+    """One thing that is stored for each clip."""
 
     kind: str
-    window: str = ""
+    """Its table or folder."""
+    part: str = ""
+    """Its window or prompt."""
 
 
 CLIPS, GIST, IMAGES, PREVIEWS = "clips", "gist", "images", "previews"
@@ -42,17 +49,58 @@ class Recipe:
     outputs: tuple[Output, ...]
     ending: bool = False
     """Whether to add a last clip that is aligned to the video's end."""
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    routes: Mapping[str, Route] = field(default_factory=dict)
+    """For each variant of keywords."""
+    samplings: "Mapping[str, Sampling]" = field(default_factory=dict)
+    """The frames that a model wants, where those are not a variant's own."""
 
     @classmethod
-    def of(cls, settings: "ExtractSettings") -> Self:
-        kinds = [*settings.features, *([IMAGES] if settings.save_images else [])]
+    def of(
+        cls, settings: "ExtractSettings", variants: Mapping[str, Variant] = {}, route: Route | None = None
+    ) -> Self:
+        kinds = [GIST] * settings.wants(GIST) + [IMAGES] * settings.save_images
         return cls(
             ClipGrid.from_seconds(settings.clip_seconds, settings.stride_seconds, settings.trim_seconds),
-            (Output(CLIPS), *(Output(kind, window) for kind in kinds for window in settings.windows)),
+            (
+                Output(CLIPS),
+                *(Output(k, window) for k in kinds for window in settings.windows),
+                *outputs_of(variants),
+            ),
+            variants=variants,
+            routes=dict.fromkeys(variants, route) if route else {},
         )
 
     def windows(self, kind: str) -> list[str]:
-        return [output.window for output in self.outputs if output.kind == kind]
+        return [output.part for output in self.outputs if output.kind == kind]
+
+    def of_kind(self, kind: type[V]) -> dict[str, V]:
+        """The variants that it has outputs of."""
+        found = ((output.kind, self.variants.get(output.kind)) for output in self.outputs)
+        return {name: variant for name, variant in found if isinstance(variant, kind)}
+
+    @property
+    def encodes(self) -> bool:
+        """Whether it needs a network besides those of keywords."""
+        return bool(self.windows(GIST) or self.of_kind(Audio) or self.of_kind(Frames))
+
+    @property
+    def route(self) -> Route | None:
+        """That of its first keywords, if it has any."""
+        return next((self.routes[name] for name in self.of_kind(Keywords)), None)
+
+    @property
+    def concurrency(self) -> int:
+        """How many clips may be asked about at once."""
+        return self.route.concurrency if self.route else 1
+
+
+def outputs_of(variants: Mapping[str, Variant]) -> list[Output]:
+    return [
+        Output(name, part)
+        for name, variant in variants.items()
+        for part in (variant.prompts if isinstance(variant, Keywords) else [""])
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,16 +142,74 @@ class Gist:
     """Pooled, or for each of the 7 x 7 cells."""
 
 
+@dataclass(slots=True)
+class Reply:
+    prompt: str
+    status: str
+    reason: str | None
+    answer: str | None
+    keywords: list[str]
+    features: NDArray[np.float32] | None = None
+
+
+@dataclass(slots=True)
+class Question:
+    """JPEGs, which the asker swaps for a reply to each prompt."""
+
+    variant: Keywords
+    route: Route
+    pictures: list[bytes]
+    prompts: list[str] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Heard:
+    """A clip's sound, which the encoder swaps for its features. A clip without sound has neither."""
+
+    variant: Audio
+    samples: NDArray[np.float32] | None
+    features: NDArray[np.float32] | None = None
+
+
+@dataclass(slots=True)
+class Stills:
+    """Single frames, which the encoder swaps for their grids if they have a variant."""
+
+    variant: Frames | None
+    times: list[int]
+    values: list[NDArray[Any]]
+    """One for each distinct time, in order."""
+
+    def picked(self) -> NDArray[Any]:
+        """One for each time."""
+        return np.stack([self.values[place] for place in np.unique(self.times, return_inverse=True)[1]])
+
+
 @dataclass(frozen=True, slots=True)
 class Clip:
     file_id: str
     number: int
     span: Span
     frame_count: int
-    flags: "Flags"
-    gists: list[Gist]
-    pictures: dict[str, bytes]
+    flags: "Flags | None"
+    """None where its pictures were not needed."""
+    gists: list[Gist] = field(default_factory=list)
+    pictures: dict[str, bytes] = field(default_factory=dict)
     """Images or previews, by window."""
+    questions: dict[str, Question] = field(default_factory=dict)
+    sounds: dict[str, Heard] = field(default_factory=dict)
+    stills: dict[str, Stills] = field(default_factory=dict)
+
+    def vector(self, name: str) -> NDArray[np.float32] | None:
+        """A variant's features as `Vectors` reads them. None without sound, or after a refusal."""
+        if name in self.sounds:
+            return self.sounds[name].features
+        if name in self.stills:
+            return np.asarray(self.stills[name].picked().mean(axis=(0, 1, 2), dtype=np.float32))
+        replies = self.questions[name].replies
+        answered = [reply.features for reply in replies if reply.features is not None]
+        return np.mean(answered, axis=0) if len(answered) == len(replies) else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,12 @@
 """model.json: what a model is, what it learnt from, and how well it did."""
 
+from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from clipgist.encoders.variants import Variant
+from clipgist.store.card import variants_in
 
 FORMAT_VERSION = 1
 INVENTED = (
@@ -52,6 +56,17 @@ class ModelCard(_Part):
     """Figures on videos that were held out. None where there were too few."""
     trained_on: Training
     seen: list[SeenVideo]
+
+    @field_validator("features")
+    @classmethod
+    def _check_variants(cls, features: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        variants_in(features)
+        return features
+
+    @cached_property
+    def variants(self) -> dict[str, Variant]:
+        """How its keywords, audio and frames are made."""
+        return variants_in(self.features)
 
     @property
     def usual_score(self) -> float:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clipgist import storage
-from clipgist.errors import UsageError
+from clipgist.encoders.variants import Variant, differences
+from clipgist.errors import UsageError, plural
 from clipgist.evaluation.corpus import Corpus, Floats, labelled_corpus
 from clipgist.evaluation.metrics import Figures, regression
 from clipgist.evaluation.ranking import ranking
@@ -20,7 +22,7 @@ from clipgist.store.card import card_differences
 from clipgist.store.curves import Curves
 from clipgist.store.reader import Store, open_store
 from clipgist.store.schemas import CLIP_COLUMNS
-from clipgist.store.vectors import Vectors, as_matrix
+from clipgist.store.vectors import Matrix, Vectors
 from clipgist.tables.writing import to_csv
 
 _SAME_LENGTH = 2.0
@@ -45,10 +47,11 @@ def predict(store: PathLike, model: PathLike | Model, out: PathLike | None = Non
     if out is not None and not os.fspath(out).lower().endswith((".parquet", ".csv")):
         raise UsageError(f"--out {out} must end in .parquet or .csv")
     card, curves = loaded.card, Curves(opened)
-    wanted = {"clips": {"clip_seconds": card.clips.clip_seconds}, "features": card.features}
-    if differences := list(card_differences(opened.card, wanted)):
-        raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(differences)}")
-    scores = _scores(opened, loaded, curves.clips["clip_id"].to_pylist())
+    features = {name: made for name, made in card.features.items() if name not in card.variants}
+    wanted = {"clips": {"clip_seconds": card.clips.clip_seconds}, "features": features}
+    if unlike := list(card_differences(opened.card, wanted)):
+        raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(unlike)}")
+    scores, blanks = _scores(opened, loaded, curves.clips["clip_id"].to_pylist())
     labels, scored = curves.targets[card.target], ~np.isnan(scores)
     if card.target == "weighted":
         labels = (labels - card.trained_on.target_mean) / card.trained_on.target_std
@@ -69,21 +72,40 @@ def predict(store: PathLike, model: PathLike | Model, out: PathLike | None = Non
         _write(table, storage.absolute(os.fspath(out)))
     invented = ["The store's labels are invented."] if corpus.invented else []
     figures = _figures(corpus.where(~seen)), _figures(corpus.where(seen))
-    return Prediction(table, int((~scored).sum()), *figures, card.warnings + invented)
+    return Prediction(table, int((~scored).sum()), *figures, card.warnings + blanks + invented)
 
 
-def _scores(store: Store, model: Model, clip_ids: list[str]) -> Floats:
-    """A part at a time, so that a store of any size fits in memory. NaN where a pathway is missing."""
-    vectors, places = Vectors(store), {clip_id: place for place, clip_id in enumerate(clip_ids)}
-    scores = np.full(len(places), model.tensors["bias"][0])
-    for pathway in vectors.resolve(model.card.pathways):
-        weights, shares = model.tensors[f"weights.{pathway}"], np.full(len(places) + 1, np.nan)
-        for part in vectors.parts(pathway, ["clip_id", "features"]):
-            if (size := (matrix := as_matrix(part["features"])).shape[1]) != len(weights):
-                raise UsageError(f"{pathway} has {size} values in the store, and {len(weights)} in the model")
-            shares[[places.get(key, -1) for key in part["clip_id"].to_pylist()]] = matrix @ weights
-        scores += shares[:-1]
-    return scores
+def _scores(store: Store, model: Model, clip_ids: list[str]) -> tuple[Floats, list[str]]:
+    """NaN where a pathway is missing. As in `score`, one with no sound or keywords has the usual share."""
+    vectors, variants, warnings = Vectors(store), model.card.variants, []
+    scores, blanks = np.full(len(clip_ids), model.tensors["bias"][0]), np.zeros(len(clip_ids))
+    for name in model.card.pathways:
+        stored = _table_of(store, name, variants[name]) if name in variants else vectors.resolve([name])[0]
+        shares = vectors.mapped(stored, clip_ids, partial(_weigh, name, model.tensors[f"weights.{name}"]))[
+            :, 0
+        ]
+        if (blank := vectors.blank(stored, clip_ids)).any():
+            shares[blank] = model.tensors[f"usual.{name}"][0]
+            warnings.append(
+                f"{plural(blank.sum(), 'clip')} had no {name}, which added what it does on average."
+            )
+        scores, blanks = scores + shares, blanks + blank
+    return np.where(blanks < len(model.card.pathways), scores, np.nan), warnings
+
+
+def _table_of(store: Store, name: str, variant: Variant) -> str:
+    """Features are matched by how they were made, whatever a store calls them."""
+    if stored := store.name_of(variant):
+        return stored
+    own = store.variants.get(name)
+    how = f"its {name} were made with {differences(own, variant)}" if own else f"it has no {name}"
+    raise UsageError(f"{store.location} does not suit the model: {how}. The model's card has the settings")
+
+
+def _weigh(name: str, weights: Any, matrix: Matrix) -> Matrix:
+    if matrix.shape[1] != len(weights):
+        raise UsageError(f"{name} has {matrix.shape[1]} values in the store, and {len(weights)} in the model")
+    return np.asarray(matrix @ weights[:, None], np.float32)
 
 
 def _known_videos(store: Store, corpus: Corpus, model: Model) -> set[str]:

@@ -31,6 +31,8 @@ class ClipScore:
     end_s: float
     score: float
     attention: Attention | None = None
+    lacking: tuple[str, ...] = ()
+    """The pathways for which it had no sound or no keywords."""
 
     @property
     def centre_s(self) -> float:

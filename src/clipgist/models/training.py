@@ -41,10 +41,9 @@ def train(
         display.stage("Reading the store")
         vectors = Vectors(opened)
         corpus, left_out = select_corpus(opened, chosen, display.note)
-        names = vectors.resolve(chosen.features or [GIST])
-        usable = vectors.have(names, corpus["clip_id"])
-        left_out |= {"no features": int((~usable).sum())} if not usable.all() else {}
-        corpus = corpus.where(usable)
+        names = vectors.resolve(chosen.features or vectors.main[:1] or [GIST])
+        left_out |= vectors.lacking(names, corpus["clip_id"])
+        corpus = corpus.where(vectors.have(names, corpus["clip_id"]))
         if len(corpus) < _MIN_CLIPS or not np.ptp(corpus[chosen.target]):
             raise UsageError(
                 f"{chosen.store} has {plural(len(corpus), 'clip')} with labels and {', '.join(names)}; "
@@ -104,11 +103,11 @@ def _fit_ridge(
     if settings.target == "weighted":
         weights, bias = weights / target.std(), (bias - target.mean()) / target.std()
     parts = np.split(weights[:, 0], np.cumsum([pathway.shape[1] for pathway in pathways])[:-1])
-    return (
-        {f"weights.{name}": part for name, part in zip(named, parts, strict=True)} | {"bias": bias},
-        penalty,
-        held_out,
-    )
+    tensors: folder.Tensors = {"bias": bias}
+    for (name, pathway), part in zip(named.items(), parts, strict=True):
+        # The usual share stands in for a clip that has no sound or no keywords.
+        tensors |= {f"weights.{name}": part, f"usual.{name}": pathway.mean(axis=0, dtype=float)[None] @ part}
+    return tensors, penalty, held_out
 
 
 def _warnings(corpus: Corpus, target: str, held_out: dict[str, Any] | None) -> list[str]:

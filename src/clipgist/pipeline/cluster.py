@@ -19,6 +19,11 @@ _CHECKED_FILES = 32
 _CONNECT_SECONDS = 20
 
 
+def is_private(address: str | None) -> bool:
+    """Whether `connect` would start a Ray of its own."""
+    return not ray.is_initialized() and (address or os.environ.get("RAY_ADDRESS") or "local") == "local"
+
+
 @contextmanager
 def connect(address: str | None) -> Iterator[None]:
     """Use the Ray that this process is in, or the one that it is pointed at, or else a private one."""

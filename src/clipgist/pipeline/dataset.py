@@ -1,13 +1,15 @@
-"""The Ray Data plan: pieces, decode tasks, a pool of encoders, and the driver."""
+"""The Ray Data plan: pieces, decode tasks, pools of encoders and askers, and the driver."""
 
 import logging
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import ray
 import ray.data
 
+from clipgist.encoders.variants import Frames
 from clipgist.errors import ClipgistError
 from clipgist.features.work import GIST, Clip, Piece, PieceEnd, Recipe
 from clipgist.pipeline import stages
@@ -15,6 +17,9 @@ from clipgist.pipeline.resources import Resources
 from clipgist.video.shrink import CROPPED
 
 _IMAGE_BYTES = CROPPED * CROPPED * 3 * 2
+_QUESTION_BYTES = 2 << 20
+# Batches with an asker at once. As one batch's clips end, the next one's take their places in the engine.
+_ASKED_BATCHES = 4
 
 
 class InterruptedRoundError(ClipgistError):
@@ -29,36 +34,35 @@ def run_tasks(
     Ray does not retry a decode task, as that would decode again the clips that it had already delivered.
     The caller plans another round from what is missing.
     """
-    clips_a_batch = max(resources.batch_size // len(recipe.windows(GIST)), 1)
-    with _silence(), ray.data.DataContext.current(_context(resources)):
-        dataset = (
-            ray.data.from_blocks([stages.pack(task) for task in tasks])
-            .map_batches(
-                stages.decode,
-                fn_kwargs={"recipe": recipe, "stall_seconds": stall_seconds},
-                batch_size=None,
-                batch_format="pyarrow",
-                compute=ray.data.TaskPoolStrategy(size=resources.max_decoders),
-                num_cpus=resources.decoder_cpus,
-                max_retries=0,
-            )
-            .map_batches(
+    with _silence(), ray.data.DataContext.current(_context(recipe, resources)):
+        dataset = ray.data.from_blocks([stages.pack(task) for task in tasks]).map_batches(
+            stages.decode,
+            fn_kwargs={"recipe": recipe, "stall_seconds": stall_seconds},
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.TaskPoolStrategy(size=resources.max_decoders),
+            num_cpus=resources.decoder_cpus,
+            max_retries=0,
+        )
+        if recipe.encodes:
+            images = len(recipe.windows(GIST)) + sum(v.frames for v in recipe.of_kind(Frames).values())
+            dataset = dataset.map_batches(
                 stages.Encode,
-                fn_constructor_args=(resources.batch_size,),
-                batch_size=clips_a_batch if resources.encoder_gpus else None,
-                batch_format="pyarrow",
-                compute=ray.data.ActorPoolStrategy(
-                    min_size=1,
-                    max_size=resources.max_encoders,
-                    max_concurrent_calls_per_actor=resources.encoder_threads,
-                    max_tasks_in_flight_per_actor=2 * resources.encoder_threads,
-                    enable_true_multi_threading=True,
-                ),
+                fn_constructor_args=(recipe, resources.batch_size),
+                batch_size=max(resources.batch_size // max(images, 1), 1) if resources.encoder_gpus else None,
                 num_cpus=resources.encoder_cpus,
                 num_gpus=resources.encoder_gpus,
-                max_restarts=0,  # The pool replaces a dead actor.
+                **_pool(resources.max_encoders, resources.encoder_threads),
             )
-        )
+        if askers := resources.askers:
+            dataset = dataset.map_batches(
+                stages.Ask,
+                fn_constructor_args=(recipe, askers.threads),
+                batch_size=recipe.concurrency,
+                num_cpus=askers.cpus,
+                num_gpus=askers.gpus,
+                **_pool(askers.most, min(recipe.concurrency, _ASKED_BATCHES)),
+            )
         try:
             for bundle in dataset.iter_internal_ref_bundles():
                 for block in ray.get(list(bundle.block_refs)):
@@ -70,7 +74,19 @@ def run_tasks(
             raise InterruptedRoundError(str(error).strip().splitlines()[0]) from error
 
 
-def _context(resources: Resources) -> ray.data.DataContext:
+def _pool(most: int | None, calls: int) -> dict[str, Any]:
+    strategy = ray.data.ActorPoolStrategy(
+        min_size=1,
+        max_size=most,
+        max_concurrent_calls_per_actor=calls,
+        max_tasks_in_flight_per_actor=2 * calls,
+        enable_true_multi_threading=True,
+    )
+    # The pool replaces a dead actor.
+    return {"compute": strategy, "batch_format": "pyarrow", "max_restarts": 0}
+
+
+def _context(recipe: Recipe, resources: Resources) -> ray.data.DataContext:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.max_errored_blocks = -1
@@ -81,6 +97,8 @@ def _context(resources: Resources) -> ray.data.DataContext:
     if resources.max_decoders:
         # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
         buffered = max(resources.max_decoders, 4) * 16 * context.target_max_block_size
+        if askers := resources.askers:
+            buffered += (askers.most or 1) * 2 * _ASKED_BATCHES * recipe.concurrency * _QUESTION_BYTES
         limits = ray.data.ExecutionResources.for_limits(object_store_memory=buffered)
         context.execution_options.resource_limits = limits
     return context

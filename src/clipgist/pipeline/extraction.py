@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from clipgist import storage
-from clipgist.encoders.weights import GIST_WEIGHTS
 from clipgist.errors import UsageError
-from clipgist.features.work import Recipe
+from clipgist.features import networks
+from clipgist.features.work import GIST, Recipe
 from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import JOB_FOLDER, apply_blacklist, identify
 from clipgist.inputs.sources import Found, find_files
+from clipgist.pipeline.choices import choose
 from clipgist.pipeline.survey import estimate
 from clipgist.progress import Progress
 from clipgist.settings.base import PathLike
@@ -20,6 +23,7 @@ from clipgist.store.card import card_for
 from clipgist.store.labelling import attach, describe
 from clipgist.store.ledger import Ledger
 from clipgist.store.status import Problem
+from clipgist.store.variants import name_variants
 from clipgist.store.writer import Writer, open_writer
 from clipgist.video.spans import Span
 
@@ -38,6 +42,8 @@ class Summary:
     ok: bool
     """Whether there are no more problems than `max_failures`."""
     seconds: float
+    features: list[str]
+    """The tables that hold what was asked for, such as `gist` and `keywords.2`."""
 
 
 def extract(
@@ -61,7 +67,7 @@ def extract(
             f"--out {chosen.out} is inside the job's temporary copy of --working-dir, which Ray deletes. "
             "Give an absolute path, or an s3:// or gs:// prefix"
         )
-    with Progress(shown=progress) as display:
+    with Progress(shown=progress) as display, ExitStack() as connection:
         display.stage("Looking for videos")
         listing = find_files(chosen.sources, store=location)
         if listing.left_out:
@@ -76,9 +82,12 @@ def extract(
                 "--trim-seconds cannot apply to ready-cut clips, which do not say where their video ends; "
                 "use --blacklist, or leave those clips out of the manifest"
             )
+        display.stage("Choosing the networks")
+        variants, route = choose(chosen, location, cache(partial(_has_gpus, chosen.address, connection)))
         with open_writer(location, card_for(chosen), display.note) as writer:
+            recipe = Recipe.of(chosen, name_variants(writer, variants, display.note), route)
             display.stage("Reading the store")
-            ledger, files = _open_ledger(chosen, writer, found, blacklist, display)
+            ledger, files = _open_ledger(chosen, recipe, writer, found, blacklist, display)
             _finish_files(chosen, ledger, files, display)
             display.stage("Reading the labels")
             labelled = attach(writer)
@@ -95,11 +104,23 @@ def extract(
         problems=problems,
         ok=len(problems) <= chosen.max_failures,
         seconds=time.monotonic() - began,
+        features=[GIST] * chosen.wants(GIST) + list(recipe.variants),
     )
+
+
+def _has_gpus(address: str | None, connection: ExitStack) -> bool:
+    from clipgist.pipeline import cluster
+    from clipgist.pipeline.capacity import capacity
+
+    if cluster.is_private(address):
+        return networks.has_gpu()
+    connection.enter_context(cluster.connect(address))
+    return capacity().gpus >= 1
 
 
 def _open_ledger(
     settings: ExtractSettings,
+    recipe: Recipe,
     writer: Writer,
     found: Sequence[Found],
     blacklist: dict[str, list[Span]] | None,
@@ -115,7 +136,7 @@ def _open_ledger(
             display.note(
                 f"{settings.blacklist} names {len(unused):,} videos that are not among the sources: {names}"
             )
-    ledger = Ledger(writer, Recipe.of(settings), known, files)
+    ledger = Ledger(writer, recipe, known, files)
     if ledger.dropped_clips:
         display.note(f"Removed {ledger.dropped_clips:,} stored clips that are now blacklisted.")
     pairs = zip(files, found, strict=True)
@@ -133,8 +154,10 @@ def _finish_files(
     ledger.commit()
     if not ledger.unfinished:
         return
-    display.stage("Fetching ResNet-50's weights (100 MB, once)")
-    GIST_WEIGHTS.fetch()
+    from clipgist.pipeline.cluster import is_private
     from clipgist.pipeline.rounds import Rounds
 
-    Rounds(settings, ledger, files, estimates, display).run()
+    recipe = ledger.needed()
+    if is_private(settings.address):  # A cluster's workers fetch their own.
+        networks.fetch(recipe, display.stage)
+    Rounds(settings, recipe, ledger, files, estimates, display).run()

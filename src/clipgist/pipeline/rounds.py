@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from clipgist.errors import ClipgistError
+from clipgist.features.outcome import FAILED
 from clipgist.features.work import Clip, Recipe
 from clipgist.inputs.sources import Found
 from clipgist.pipeline import cluster
 from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.dataset import InterruptedRoundError, run_tasks
-from clipgist.pipeline.resources import Resources, plan_resources
+from clipgist.pipeline.patience import Patience
+from clipgist.pipeline.resources import Capacity, plan_resources
 from clipgist.pipeline.survey import Estimate
 from clipgist.pipeline.tasks import plan_tasks, size_up
 from clipgist.progress import Progress
@@ -21,7 +23,9 @@ from clipgist.store.ledger import Ledger
 _FRUITLESS_ROUNDS = 3
 # Commits come often at first, so that a short run loses little, and then seldom, so that parts are few.
 _FIRST_COMMIT_SECONDS, _COMMIT_SHARE, _LONGEST_COMMIT_SECONDS = 2, 0.25, 120
-_ROWS_A_COMMIT = 2048
+_ROWS_A_COMMIT, _BYTES_A_COMMIT = 2048, 32 << 20
+# After this many failed requests running, the fault is the server's and not a clip's.
+_FAILURES_RUNNING = 64
 
 
 class Rounds:
@@ -30,12 +34,14 @@ class Rounds:
     def __init__(
         self,
         settings: ExtractSettings,
+        recipe: Recipe,
         ledger: Ledger,
         files: Mapping[str, Found],
         estimates: Mapping[str, Estimate],
         progress: Progress,
     ) -> None:
-        self._settings, self._recipe = settings, Recipe.of(settings)
+        self._settings, self._recipe = settings, recipe
+        self._failures = 0
         self._ledger, self._files, self._estimates, self._progress = ledger, files, estimates, progress
         self._began = self._committed = time.monotonic()
 
@@ -44,13 +50,13 @@ class Rounds:
         self._progress.stage("Starting Ray")
         with cluster.connect(self._settings.address):
             self._progress.stage("Finding what the cluster has")
-            resources = plan_resources(capacity())
+            found = capacity()
             cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
             while ledger.unfinished:
                 before, stopped = (ledger.new_clips, len(ledger.unfinished)), None
                 try:
                     # A file that gets its worker killed must not take the files behind it along.
-                    self._round(resources, grouped=not fruitless)
+                    self._round(found, grouped=not fruitless)
                 except InterruptedRoundError as error:
                     stopped = error
                 finally:
@@ -73,8 +79,9 @@ class Rounds:
             )
         self._ledger.commit()
 
-    def _round(self, resources: Resources, *, grouped: bool) -> None:
+    def _round(self, found: Capacity, *, grouped: bool) -> None:
         ledger, recipe = self._ledger, self._recipe
+        resources = plan_resources(found, recipe.route)
         expected: Counter[str] = Counter()
         work = []
         for file_id in ledger.unfinished:
@@ -88,6 +95,7 @@ class Rounds:
         ledger.expect([piece for task in tasks for piece in task])
         del work
         to_come = expected.total()
+        patience = Patience(recipe, found, to_come, self._progress.note)
         self._progress.stage(f"Starting the workers for {to_come:,} clips")
         with closing(
             run_tasks(tasks, recipe, resources, stall_seconds=self._settings.stall_seconds)
@@ -101,12 +109,25 @@ class Rounds:
                 to_come -= settled
                 self._progress.clips(ledger.new_clips, ledger.new_clips + to_come)
                 self._commit_if_due()
+                if isinstance(item, Clip):
+                    patience.see(ledger.new_clips, to_come)
+                    self._stop_if_failing(item)
+
+    def _stop_if_failing(self, clip: Clip) -> None:
+        for reply in (reply for question in clip.questions.values() for reply in question.replies):
+            self._failures = self._failures + 1 if reply.status == FAILED else 0
+            if self._failures == _FAILURES_RUNNING:
+                raise ClipgistError(
+                    f"{_FAILURES_RUNNING} requests for keywords failed running. The last: {reply.reason}\n"
+                    "Finished work is kept: the same command goes on from here."
+                )
 
     def _commit_if_due(self) -> None:
         now = time.monotonic()
         interval = min(
             max((now - self._began) * _COMMIT_SHARE, _FIRST_COMMIT_SECONDS), _LONGEST_COMMIT_SECONDS
         )
-        if now - self._committed >= interval or self._ledger.uncommitted_rows >= _ROWS_A_COMMIT:
+        rows, size = self._ledger.uncommitted_rows, self._ledger.uncommitted_bytes
+        if now - self._committed >= interval or rows >= _ROWS_A_COMMIT or size >= _BYTES_A_COMMIT:
             self._ledger.commit()
             self._committed = now

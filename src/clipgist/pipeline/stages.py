@@ -1,15 +1,18 @@
-"""What runs on the workers: decode tasks and encoder actors.
+"""What runs on the workers: decode tasks, and the actors that encode and ask.
 
 A row holds one pickled clip or report. A stage never raises, since Ray would take that for a lost worker.
 """
 
 import pickle
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from clipgist.features import networks
+from clipgist.features.asking import Asker
 from clipgist.features.child import Child
 from clipgist.features.encoding import encode_clips
 from clipgist.features.guarded import guarded_decode
@@ -41,29 +44,44 @@ def decode(batch: pa.Table, *, recipe: Recipe, stall_seconds: float) -> Iterator
         yield pack([Fault(f"a decode task failed:\n{traceback.format_exc()}")])
 
 
-class Encode:
-    """Each of an actor's calls runs on one thread. Calls side by side waste less than threads within one."""
+class _Pooled:
+    """An actor that loads its networks once, and works on the clips among each batch's rows."""
 
-    def __init__(self, batch_size: int) -> None:
-        self._batch_size, self._fault = batch_size, None
+    def __init__(self, role: str, load: Callable[[], Callable[[list[Clip]], None]]) -> None:
+        self._role, self._fault = role, None
         try:
-            import torch
-
-            from clipgist.encoders.gist import GistEncoder
-
-            torch.set_num_threads(1)
-            self._encoder = GistEncoder()
+            self._work = load()
         except Exception as error:
-            self._fault = Fault(f"the encoder could not start: {error}")
+            self._fault = Fault(f"the {role} could not start: {error}")
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         if self._fault:
             return pack([self._fault])
         try:
             items = unpack(batch)
-            encode_clips(
-                (item for item in items if isinstance(item, Clip)), self._encoder, batch_size=self._batch_size
-            )
+            self._work([item for item in items if isinstance(item, Clip)])
         except Exception:
-            return pack([Fault(f"the encoder failed:\n{traceback.format_exc()}")])
+            return pack([Fault(f"the {self._role} failed:\n{traceback.format_exc()}")])
         return pack(items)
+
+
+class Encode(_Pooled):
+    """Each of an actor's calls runs on one thread. Calls side by side waste less than threads within one."""
+
+    def __init__(self, recipe: Recipe, batch_size: int) -> None:
+        def load() -> Callable[[list[Clip]], None]:
+            networks.use_threads(1)
+            for loading in networks.start_encoders(recipe):
+                loading.result()
+            return partial(encode_clips, batch_size=batch_size)
+
+        super().__init__("encoder", load)
+
+
+class Ask(_Pooled):
+    def __init__(self, recipe: Recipe, threads: int) -> None:
+        def load() -> Asker:
+            (asker := Asker(recipe, threads)).wait_until_loaded()
+            return asker
+
+        super().__init__("keywords' model", load)

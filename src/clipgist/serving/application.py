@@ -13,6 +13,7 @@ from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
 from clipgist.serving.api import Api
 from clipgist.serving.decoder import Decoder
+from clipgist.serving.describer import Describer
 from clipgist.serving.encoder import Encoder
 from clipgist.settings.serve import ServiceSettings
 
@@ -44,7 +45,13 @@ def load_models(given: Sequence[str]) -> dict[str, Model]:
 
 
 def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Capacity) -> Any:
-    resources, replicas = plan_resources(cluster), plan_replicas(cluster)
+    models = {name: model.routed(lambda: cluster.gpus >= 1) for name, model in models.items()}
+    asking = {name: model for name, model in models.items() if model.routes}
+    # One that runs here, if any does, decides what the describers need.
+    routes = [route for model in asking.values() for route in model.routes.values()]
+    route = min(routes, key=lambda one: one.backend == "server", default=None)
+    resources, replicas = plan_resources(cluster, route), plan_replicas(cluster)
+    askers = resources.askers
     # A replica that is scaled away must be let finish a long video.
     shared = _EVERY_DEPLOYMENT | {"graceful_shutdown_timeout_s": settings.timeout_seconds}
     batch = resources.batch_size * resources.encoder_threads
@@ -57,10 +64,20 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         },
         max_ongoing_requests=8 * batch,
         autoscaling_config=_autoscaling(
-            replicas.max_encoders, batch if resources.encoder_gpus else resources.encoder_threads
+            1 if askers and askers.gpus else replicas.max_encoders,
+            batch if resources.encoder_gpus else resources.encoder_threads,
         ),
         **shared,
     ).bind(models, resources.batch_size, resources.encoder_threads)
+    describer = None
+    if route and askers:
+        describer = serve.deployment(
+            Describer,
+            ray_actor_options={"num_cpus": askers.cpus, "num_gpus": askers.gpus},
+            max_ongoing_requests=_SPARE_REQUESTS,
+            autoscaling_config=_autoscaling(askers.most or replicas.max_encoders, route.concurrency),
+            **shared,
+        ).bind(encoder, asking, askers.threads)
     decoder = serve.deployment(
         Decoder,
         ray_actor_options={"num_cpus": replicas.decoder_cpus},
@@ -68,7 +85,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         max_ongoing_requests=settings.max_uploads,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
         **shared,
-    ).bind(encoder, models, replicas.decoder_cores, settings.max_minutes)
+    ).bind(encoder, describer, models, replicas.decoder_cores, settings.max_minutes)
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
         serve.ingress()(Api),

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from contextvars import copy_context
 from typing import Any
 
-from clipgist.errors import VideoError, cause
+from clipgist.errors import ClipgistError, VideoError, cause
 from clipgist.features.decoding import survey
 from clipgist.features.guarded import guarded_decode
 from clipgist.features.local import children
@@ -28,9 +28,12 @@ _CLIPS_AHEAD = 8
 class Decoder:
     """It has `cores` to itself, and decodes twice as many videos, so that a long one blocks no other."""
 
-    def __init__(self, encoder: Any, models: Mapping[str, Model], cores: int, max_minutes: float):
+    def __init__(
+        self, encoder: Any, describer: Any, models: Mapping[str, Model], cores: int, max_minutes: float
+    ):
         stay_on_loopback()
         self._encoder, self._models, self._cores = encoder, models, cores
+        self._describer = describer
         self._max_duration, self._active = microseconds(60 * max_minutes), 0
         self._pool = ThreadPoolExecutor(2 * cores)
         with ExitStack() as stack:
@@ -49,6 +52,8 @@ class Decoder:
             return error
         except VideoError as error:
             return RefusalError("unusable_video", str(error))
+        except ClipgistError as error:
+            return RefusalError("unavailable", f"The service {getattr(error, 'cause', error)}.")
         except OSError as error:
             return RefusalError("unavailable", f"A decoder could not finish: {cause(error)}.")
         finally:
@@ -67,7 +72,8 @@ class Decoder:
                     end = item
                 elif not abandoned.is_set():
                     is_alone = self._active == 1 and not item.number
-                    waiting.append(self._encoder.remote(job.model, item, job.output != "score", is_alone))
+                    stage = self._describer if item.questions else self._encoder
+                    waiting.append(stage.remote(job.model, item, job.output != "score", is_alone))
                 elif item.number:  # A lone clip is let finish, since stopping costs the child process.
                     raise VideoError("abandoned")
                 if len(waiting) > _CLIPS_AHEAD:

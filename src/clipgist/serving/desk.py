@@ -43,11 +43,20 @@ class Desk:
                 with tempfile.TemporaryFile(buffering=0) as file:
                     file.write(_TRIAL)
                     for model in self.models:
-                        await self._run(Job(Upload.of(file), "trial", model, "score"))
+                        await self._try_out(Job(Upload.of(file), "trial", model, "score"))
                 return
             except Exception as error:
                 log.warning("Not ready yet: %s", error)
                 await asyncio.sleep(1)
+
+    async def _try_out(self, job: Job) -> None:
+        try:
+            await self._run(job)
+        except RefusalError as refusal:
+            if (
+                refusal.code != "unusable_video"
+            ):  # The trial has no sound, which may be all that a model uses.
+                raise
 
     def check_ready(self) -> None:
         if self._is_stopping:

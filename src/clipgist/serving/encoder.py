@@ -1,4 +1,4 @@
-"""The deployment that holds the network, and batches the clips of all requests."""
+"""The deployment that holds the networks, and batches the clips of all requests."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from ray import serve
 
+from clipgist.features import networks
 from clipgist.features.encoding import encode_clips
-from clipgist.features.work import Clip
+from clipgist.features.work import GIST, Clip
 from clipgist.models.model import Model
 from clipgist.models.scores import ClipScore
 from clipgist.serving.loopback import stay_on_loopback
@@ -19,15 +20,16 @@ _Request = tuple[str, Clip, bool]
 
 class Encoder:
     def __init__(self, models: Mapping[str, Model], batch_size: int, threads: int) -> None:
-        from clipgist.encoders.gist import GistEncoder
-
         stay_on_loopback()
         self._models, self._batch_size = models, batch_size
-        self._pool = ThreadPoolExecutor(threads, initializer=_use_threads, initargs=(1,))
-        self._wide_pool = ThreadPoolExecutor(1, initializer=_use_threads, initargs=(threads,))
-        self._network = GistEncoder()
-        for pool in (self._wide_pool, self._pool):
-            pool.submit(self._network, np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
+        self._pool = ThreadPoolExecutor(threads, initializer=networks.use_threads, initargs=(1,))
+        self._wide_pool = ThreadPoolExecutor(1, initializer=networks.use_threads, initargs=(threads,))
+        recipes = [model.recipe() for model in models.values()]
+        for loading in [one for recipe in recipes for one in networks.start_encoders(recipe)]:
+            loading.result()
+        self._on_gpu = networks.has_gpu()
+        for pool in (self._wide_pool, self._pool) if any(one.windows(GIST) for one in recipes) else ():
+            pool.submit(networks.gist(), np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
         self._threads = threads
         # With no wait, a batch is whatever came while the last was running, and a lone clip starts at once.
         batching = serve.batch(
@@ -50,21 +52,13 @@ class Encoder:
 
     def check_health(self) -> None:
         """A CUDA error lasts as long as its process, so Serve must replace this one."""
-        if self._network.device.type == "cuda":
+        if self._on_gpu:
             import torch
 
             torch.cuda.synchronize()
 
     def _score(self, requests: list[_Request]) -> list[ClipScore]:
-        for by_cell, encoder in ((False, self._network), (True, self._network.cells)):
+        for by_cell in (False, True):
             clips = [clip for _, clip, attention in requests if attention == by_cell]
-            encode_clips(clips, encoder, batch_size=self._batch_size)
-        return [self._models[model].score_clip(clip) for model, clip, _ in requests]
-
-
-def _use_threads(count: int) -> None:
-    """For the calling thread alone."""
-    import torch
-
-    torch.get_num_threads()  # A thread's first call takes on the count that any thread set last.
-    torch.set_num_threads(count)
+            encode_clips(clips, batch_size=self._batch_size, cells=by_cell)
+        return [self._models[model].score_clip(clip, attention=looks) for model, clip, looks in requests]

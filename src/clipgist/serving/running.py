@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import ray
 from ray import serve
 
-from clipgist.encoders.weights import GIST_WEIGHTS
 from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features import networks
 from clipgist.pipeline.capacity import capacity
 from clipgist.pipeline.embedded import embedded_ray
 from clipgist.serving import proxy
@@ -35,7 +35,8 @@ def running(settings: ServeSettings, note: Callable[[str], None]) -> Iterator[st
         for warning in model.card.warnings:
             note(f"Warning about {model.name}: {warning}")
     note(f"Starting, with {', '.join(models)}.")
-    GIST_WEIGHTS.fetch()
+    for model in models.values():
+        networks.fetch(model.routed(networks.has_gpu).recipe(), lambda _: None)
     with embedded_ray(_ENVIRONMENT, logs=True, object_store_bytes=_OBJECT_STORE_BYTES):
         # Ray would fold request lines that differ only in their numbers into one.
         ray._private.ray_logging.stderr_deduplicator.allow_re = re.compile("request_id=")

@@ -4,7 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from clipgist.settings.base import Location, Locations, Preset, Settings, words
+from clipgist.settings.base import Location, Locations, Preset, Settings, flag, words
+from clipgist.settings.keywords import KeywordSettings
 
 # Every clip that is open at one moment holds full-size sums.
 MAX_OVERLAP = 100
@@ -22,18 +23,20 @@ def _windows(value: Any) -> list[str]:
     return [*map(str, counts), *(["full"] if "full" in given else [])]
 
 
-class ExtractSettings(Settings):
-    """What `extract` reads, computes and writes."""
+Feature = Literal["gist", "keywords", "keywords.average", "audio", "frames", "auto"]
 
-    PAPER: ClassVar = {"windows": PAPER_WINDOWS, "trim_seconds": PAPER_TRIM_SECONDS}
 
+class _PassSettings(Settings):
     sources: Locations = Field(
         min_length=1, description="Files, folders, globs, s3:// or gs:// prefixes, CSV or Parquet manifests."
     )
     out: Location = Field(description="The store to make or add to: a folder, or an s3:// or gs:// prefix.")
     preset: Preset = None
-    features: Annotated[tuple[Literal["gist"], ...], BeforeValidator(words)] = Field(
-        ("gist",), min_length=1, description="What to compute. gist is ResNet-50 on averaged frames."
+    features: Annotated[tuple[Feature, ...], BeforeValidator(words)] = Field(
+        ("gist",),
+        min_length=1,
+        description="Any of gist, keywords, keywords.average, audio and frames. "
+        "auto is gist, with keywords where there are GPUs.",
     )
     windows: Annotated[tuple[str, ...], BeforeValidator(_windows)] = Field(
         ("full",), min_length=1, description="Frames to average in each clip, as in 1,10,full."
@@ -55,6 +58,32 @@ class ExtractSettings(Settings):
     address: str | None = Field(
         None, description="The Ray cluster to join. Without this or RAY_ADDRESS, a private Ray is started."
     )
+    audio_model: Location = Field(
+        "vggish", description="vggish, a file of its weights, or an audio encoder on Hugging Face."
+    )
+    frames_per_clip: int = Field(
+        15, ge=1, le=128, description="How many grids `frames` stores for each clip."
+    )
+
+
+class ExtractSettings(KeywordSettings, _PassSettings):
+    """What `extract` reads, computes and writes."""
+
+    PAPER: ClassVar = {"windows": PAPER_WINDOWS, "trim_seconds": PAPER_TRIM_SECONDS, "free_text": True}
+
+    def wants(self, feature: str) -> bool:
+        return feature in self.features or (feature == "gist" and "auto" in self.features)
+
+    @model_validator(mode="after")
+    def _refuse_idle_settings(self) -> Self:
+        """A setting for a feature that was not asked for would be passed over in silence."""
+        owners = {"audio_model": ("audio",), "frames_per_clip": ("frames",)} | dict.fromkeys(
+            KeywordSettings.model_fields.keys() - {"free_text"}, ("keywords", "keywords.average", "auto")
+        )
+        for name, features in owners.items():
+            if name in self.model_fields_set and not set(features) & set(self.features):
+                raise ValueError(f"{flag(name)} does nothing without {features[0]} in --features")
+        return self
 
     @model_validator(mode="after")
     def _limit_overlap(self) -> Self:

@@ -1,10 +1,14 @@
 """store.json: the settings that all of a store's rows share."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from clipgist import storage
+from clipgist.encoders.variants import KINDS, Variant, kind_of
 from clipgist.encoders.weights import GIST_WEIGHTS
 from clipgist.errors import UsageError
 from clipgist.settings.base import flag
@@ -28,13 +32,21 @@ def card_for(settings: ExtractSettings) -> Card:
     }
 
 
+def variants_in(features: Mapping[str, Any]) -> dict[str, Variant]:
+    """Those among a store's or a model's `features`. Raises ValueError if one is damaged."""
+    names = [name for name in features if kind_of(name) in KINDS and re.fullmatch(r"\w+(\.\w+)*", name)]
+    return {name: TypeAdapter(KINDS[kind_of(name)]).validate_python(features[name]) for name in names}
+
+
 def read_card(store: str) -> Card | None:
     location = f"{store}/{CARD}"
     if not storage.stat(location):
         return None
     try:
         card: Card = json.loads(storage.read(location))
-        version, _, _ = card["format_version"], card["clips"], card["features"]
+        version, _ = card["format_version"], card["clips"]
+        if version == FORMAT_VERSION:
+            variants_in(card["features"])
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{location} is damaged, or was not written by clipgist: {error!r}") from error
     if version != FORMAT_VERSION:

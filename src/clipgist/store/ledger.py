@@ -1,15 +1,17 @@
 """A run's account of each file: what is stored, what has arrived, and when a file is finished."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from clipgist.features.outcome import FAILED, OK
-from clipgist.features.work import CLIPS, GIST, IMAGES, Clip, Output, Piece, PieceEnd, Recipe
+from clipgist.encoders.variants import Keywords
+from clipgist.errors import plural
+from clipgist.features.outcome import FAILED, OK, PARTIAL
+from clipgist.features.work import CLIPS, IMAGES, Clip, Output, Piece, PieceEnd, Recipe
 from clipgist.inputs.identity import InputFile
-from clipgist.store.rows import clip_columns, video_row
-from clipgist.store.schemas import SCHEMAS, VIDEOS
+from clipgist.store.rows import clip_rows, video_row
+from clipgist.store.schemas import VIDEOS
 from clipgist.store.status import Problem
 from clipgist.store.writer import Writer
 from clipgist.video.spans import FOREVER, microseconds
@@ -41,22 +43,34 @@ class Ledger:
         """`known` are the store's files, and `files` this run's."""
         self._writer, self._recipe = writer, recipe
         self._files = {file.file_id: file for file in files}
-        self._rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
+        self._rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._replaced: set[str] = set()
         self._pieces: Counter[str] = Counter()
         self._arrivals: dict[str, _Arrivals] = {}
-        self.new_clips = 0
+        self._unanswered: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        self.new_clips = self.uncommitted_bytes = 0
         self.dropped_clips = self._forget_outdated({file.file_id: file for file in known})
+        for name in recipe.of_kind(Keywords):
+            writer.drop_unanswered(name, self._files)
         self._stored = writer.store.stored(images=bool(recipe.windows(IMAGES)))
         self._verdicts = {
             row.pop("file_id"): _Verdict(**row)
             for row in writer.store.video_rows(["file_id", *_Verdict._fields])
         }
-        self.unfinished = dict.fromkeys(file_id for file_id in self._files if not self._is_finished(file_id))
+        self.unfinished = dict.fromkeys(file_id for file_id in self._files if self._lacks(file_id, recipe))
 
     @property
     def uncommitted_rows(self) -> int:
         return sum(map(len, self._rows.values()))
+
+    def needed(self) -> Recipe:
+        """The recipe, less what no unfinished file lacks. Its row in `clips` says that a clip is whole."""
+
+        def is_needed(output: Output) -> bool:
+            alone = replace(self._recipe, outputs=(output,))
+            return output.kind == CLIPS or any(self._lacks(file_id, alone) for file_id in self.unfinished)
+
+        return replace(self._recipe, outputs=tuple(filter(is_needed, self._recipe.outputs)))
 
     def piece(self, file_id: str, location: str) -> Piece:
         """A whole file as a piece that knows what is stored."""
@@ -84,17 +98,22 @@ class Ledger:
 
     def commit(self) -> None:
         # Taken first, so that rows are never written again after a commit that was cut short.
-        rows, self._rows = self._rows, {name: [] for name in SCHEMAS}
+        rows, self._rows = self._rows, defaultdict(list)
+        self.uncommitted_bytes = 0
         replaced, self._replaced = self._replaced, set()
         if replaced:
             self._writer.drop_videos(replaced)
         self._writer.commit(rows)
 
     def problems(self) -> list[Problem]:
-        verdicts = ((file, self._verdicts.get(file_id)) for file_id, file in self._files.items())
-        return [
-            Problem(file.source, v.status, v.reason or "") for file, v in verdicts if v and v.status != OK
-        ]
+        problems = []
+        for file_id, file in self._files.items():
+            if (verdict := self._verdicts.get(file_id)) and verdict.status != OK:
+                problems.append(Problem(file.source, verdict.status, verdict.reason or ""))
+            elif clips := self._unanswered.get(file_id):
+                reason = f"{plural(len(clips), 'clip')} got no keywords, and the next run asks again: "
+                problems.append(Problem(file.source, PARTIAL, reason + clips[min(clips)]))
+        return problems
 
     def stored_clips(self) -> int:
         """Of this run's files."""
@@ -143,12 +162,12 @@ class Ledger:
             self._writer.put_inputs((known | self._files).values())
         return sum(clips.bit_count() for clips in barred.values())
 
-    def _is_finished(self, file_id: str) -> bool:
+    def _lacks(self, file_id: str, recipe: Recipe) -> bool:
         verdict = self._verdicts.get(file_id)
         if verdict is None or verdict.status == FAILED:
-            return False
-        to_do = self.piece(file_id, "").clips_to_do(self._recipe, microseconds(verdict.duration_s or 0))
-        return set(to_do) <= set(verdict.lost_clips)
+            return True
+        to_do = self.piece(file_id, "").clips_to_do(recipe, microseconds(verdict.duration_s or 0))
+        return not set(to_do) <= set(verdict.lost_clips)
 
     def _add(self, clip: Clip) -> None:
         stored, bit = self._stored[clip.file_id], 1 << clip.number
@@ -158,15 +177,15 @@ class Ledger:
             stored[output] = before | bit
             return not before & bit
 
-        columns = clip_columns(self._files[clip.file_id], clip)
         for window, png in clip.pictures.items():
             self._writer.put_image(clip.file_id, clip.number, window, png)
             is_new(Output(IMAGES, window))
-        if is_new(Output(CLIPS)):
-            self._rows[CLIPS].append(columns | {"frame_count": clip.frame_count} | clip.flags._asdict())
-        for gist in clip.gists:
-            values = columns | {"frame_count": gist.frame_count, "features": gist.features}
-            self._rows[GIST] += [values | {"window": w} for w in gist.windows if is_new(Output(GIST, w))]
+        for output, rows in clip_rows(self._files[clip.file_id], clip):
+            if is_new(output):
+                self._rows[output.kind] += rows
+                self.uncommitted_bytes += sum(row["features"].nbytes for row in rows if "features" in row)
+                if reason := rows[0].get("reason"):
+                    self._unanswered[clip.file_id][clip.number] = reason
         self.new_clips += 1
 
     def _finish(self, file_id: str, ends: Sequence[PieceEnd]) -> None:

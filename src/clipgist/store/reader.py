@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,18 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from clipgist import storage
+from clipgist.encoders.variants import AUDIO, FRAMES, KEYWORDS, Frames, Keywords, Variant
 from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features.outcome import OK
 from clipgist.features.work import CLIPS, GIST, IMAGES, Output
 from clipgist.inputs.identity import InputFile
-from clipgist.store.card import CARD, Card, read_card
-from clipgist.store.schemas import IMPORTED, LABELS, SCHEMAS, VIDEOS
+from clipgist.store.card import CARD, Card, read_card, variants_in
+from clipgist.store.schemas import IMPORTED, LABELS, SCHEMAS, VIDEOS, schema_of
 from clipgist.video.spans import Span
 
 INPUTS = "inputs.parquet"
 _PARTS_AT_ONCE = 8
+_ORDER = ("video_id", "start_s", "file_id", "window", "prompt", "position")
 
 
 @dataclass(frozen=True)
@@ -30,19 +34,32 @@ class Store:
     location: str
     card: Card
 
+    @cached_property
+    def variants(self) -> dict[str, Variant]:
+        """How each table of keywords, audio or frames was made."""
+        return variants_in(self.card["features"])
+
+    @cached_property
+    def schemas(self) -> dict[str, pa.Schema]:
+        """Of all its tables, in the order of a commit."""
+        return {CLIPS: SCHEMAS[CLIPS]} | {name: schema_of(v) for name, v in self.variants.items()} | SCHEMAS
+
+    def name_of(self, variant: Variant) -> str | None:
+        return next((name for name, own in self.variants.items() if own == variant), None)
+
     def table(
         self, name: str, columns: Sequence[str] | None = None, *, window: str | None = None
     ) -> pa.Table:
         """A table in order of video and time. `window` picks some of the rows of `gist`."""
-        if name not in SCHEMAS:
-            raise UsageError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
-        columns = list(columns or SCHEMAS[name].names)
-        if unknown := [column for column in columns if column not in SCHEMAS[name].names]:
-            raise UsageError(f"{name} has no column {unknown[0]!r}; it has {', '.join(SCHEMAS[name].names)}")
-        order = [key for key in ("video_id", "start_s", "file_id", "window") if key in SCHEMAS[name].names]
+        if (schema := self.schemas.get(name)) is None:
+            raise UsageError(f"there is no table {name!r}; the tables are {', '.join(self.schemas)}")
+        columns = list(columns or schema.names)
+        if unknown := [column for column in columns if column not in schema.names]:
+            raise UsageError(f"{name} has no column {unknown[0]!r}; it has {', '.join(schema.names)}")
+        order = [key for key in _ORDER if key in schema.names]
         read = list(dict.fromkeys(columns + order))
         parts = [part for _, part in self.parts(name, read, window=window)]
-        table = pa.concat_tables([SCHEMAS[name].empty_table().select(read), *parts])
+        table = pa.concat_tables([schema.empty_table().select(read), *parts])
         return table.sort_by([(key, "ascending") for key in order]).select(columns)
 
     def videos(self) -> pa.Table:
@@ -62,6 +79,22 @@ class Store:
                 f"{self.location} has no window {window!r}; it has {', '.join(self.windows()) or 'none'}"
             )
         return table
+
+    def keywords(self) -> pa.Table:
+        return self.table(KEYWORDS)
+
+    def audio(self) -> pa.Table:
+        return self.table(AUDIO)
+
+    def frames(self) -> pa.Table:
+        """At 200 kB a frame. `parts("frames", columns)` reads a large store bit by bit."""
+        return self.table(FRAMES)
+
+    def statuses(self, name: str) -> Counter[str]:
+        """How many of a variant's rows have each status."""
+        if isinstance(self.variants[name], Frames):
+            return Counter({OK: sum(part.num_rows for _, part in self.parts(name, ["position"]))})
+        return Counter(row for _, part in self.parts(name, ["status"]) for row in part["status"].to_pylist())
 
     def windows(self) -> dict[str, int]:
         """The rows of each window, from the narrowest to `full`."""
@@ -129,12 +162,13 @@ class Store:
                 yield file_id, int(number), window
 
     def _keys(self, images: bool) -> Iterator[tuple[str, int, Output]]:
-        for name, extra in ((CLIPS, []), (GIST, ["window"])):
-            for _, part in self.parts(name, ["file_id", "clip_number", *extra]):
-                for file_id, number, *window in zip(
-                    *(column.to_pylist() for column in part.columns), strict=True
+        extras = {name: ["prompt"] * isinstance(v, Keywords) for name, v in self.variants.items()}
+        for name, extra in ({CLIPS: [], GIST: ["window"]} | extras).items():
+            for _, rows in self.parts(name, ["file_id", "clip_number", *extra]):
+                for file_id, number, *part in zip(
+                    *(column.to_pylist() for column in rows.columns), strict=True
                 ):
-                    yield file_id, number, Output(name, *window)
+                    yield file_id, number, Output(name, *part)
         for file_id, number, window_name in self.images() if images else ():
             yield file_id, number, Output(IMAGES, window_name)
 

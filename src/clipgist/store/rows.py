@@ -1,12 +1,51 @@
 """Results as the store's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from clipgist.features.outcome import outcome_of
-from clipgist.features.work import Clip, PieceEnd
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.features.outcome import MISSING, OK, outcome_of
+from clipgist.features.work import CLIPS, GIST, Clip, Output, PieceEnd
 from clipgist.inputs.identity import InputFile
 from clipgist.video.spans import SECOND, ClipGrid
+
+
+def clip_rows(file: InputFile, clip: Clip) -> Iterator[tuple[Output, list[dict[str, Any]]]]:
+    """The rows of each output that a clip brings."""
+    own = clip_columns(file, clip)
+    if clip.flags:
+        yield Output(CLIPS), [own | {"frame_count": clip.frame_count} | clip.flags._asdict()]
+    for gist in clip.gists:
+        for window in gist.windows:
+            values = {"window": window, "frame_count": gist.frame_count, "features": gist.features}
+            yield Output(GIST, window), [own | values]
+    for name, question in clip.questions.items():
+        for reply in question.replies:
+            words = {key: getattr(reply, key) for key in ("prompt", "status", "reason", "answer", "keywords")}
+            values = {
+                "model": question.variant.model,
+                "features": _or_nan(reply.features, question.variant.size),
+            }
+            yield Output(name, reply.prompt), [own | words | values]
+    for name, heard in clip.sounds.items():
+        status = MISSING if heard.features is None else OK
+        yield (
+            Output(name),
+            [own | {"status": status, "features": _or_nan(heard.features, heard.variant.size)}],
+        )
+    for name, stills in clip.stills.items():
+        times = (np.array(stills.times) + (file.start or 0)) / SECOND
+        frames = enumerate(zip(times, stills.picked(), strict=True))
+        yield (
+            Output(name),
+            [own | {"position": n, "time_s": t, "features": grid.ravel()} for n, (t, grid) in frames],
+        )
+
+
+def _or_nan(features: NDArray[np.float32] | None, size: int) -> NDArray[np.float32]:
+    return np.full(size, np.nan, np.float32) if features is None else features
 
 
 def clip_columns(file: InputFile, clip: Clip) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from clipgist.encoders.variants import Audio, Keywords, Variant
 from clipgist.encoders.weights import GIST_SIZE
 from clipgist.features.work import CLIPS, GIST
 
@@ -68,6 +69,21 @@ SCHEMAS = {
     LABELS: pa.schema([*_CLIP_COLUMNS, ("heat", pa.float64()), ("weighted", pa.float64())]),
 }
 CLIP_COLUMNS = [name for name, _ in _CLIP_COLUMNS]
+
+
+def schema_of(variant: Variant) -> pa.Schema:
+    """Where a row's status is not `ok`, its features are NaN."""
+    vector = pa.list_(pa.float32(), variant.size)
+    if isinstance(variant, Keywords):
+        texts = [(name, pa.string()) for name in ("prompt", "model", "status", "reason", "answer")]
+        own = [*texts, ("keywords", pa.list_(pa.string())), ("features", vector)]
+    elif isinstance(variant, Audio):
+        own = [("status", pa.string()), ("features", vector)]
+    else:
+        grid = pa.list_(pa.float16(), variant.size)
+        own = [("position", pa.int32()), ("time_s", pa.float64()), ("features", grid)]
+    return pa.schema([*_CLIP_COLUMNS, *own])
+
 
 INPUTS_SCHEMA = pa.schema(
     [

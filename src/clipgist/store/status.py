@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clipgist import storage
 from clipgist.features.outcome import FAILED, OK, PARTIAL
@@ -29,6 +29,8 @@ class Status:
     clips: int
     flagged: dict[str, int]
     windows: dict[str, int]
+    variants: dict[str, dict[str, Any]]
+    """The model behind each table of keywords, audio or frames, and how many rows have each status."""
     imported: list[str]
     labelled: dict[str, int]
     images: int
@@ -52,6 +54,7 @@ def sum_up(store: Store) -> Status:
         clips=clips.num_rows,
         flagged={name: sum(clips[name].to_pylist()) for name in Flags._fields},
         windows=store.windows(),
+        variants={n: {"model": v.model, "rows": dict(store.statuses(n))} for n, v in store.variants.items()},
         imported=store.imported(),
         labelled={"videos": len(labelled.unique()), "clips": len(labelled)},
         images=sum(1 for _ in store.images()),

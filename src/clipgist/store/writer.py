@@ -7,13 +7,16 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from clipgist import storage
+from clipgist.encoders.variants import Variant
 from clipgist.errors import ClipgistError, UsageError, cause
+from clipgist.features.outcome import OK
 from clipgist.features.work import CLIPS, GIST
 from clipgist.inputs.identity import InputFile
 from clipgist.store import lock
@@ -32,7 +35,7 @@ class Writer:
 
     def commit(self, tables: Mapping[str, Rows]) -> None:
         """Add one part to each table that has new rows. `videos` is last, as it vouches for the rest."""
-        for name, schema in SCHEMAS.items():
+        for name, schema in self.store.schemas.items():
             if rows := tables.get(name):
                 part = f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}.parquet"
                 self._put_table(f"{self.store.location}/{name}/{part}", pa.Table.from_pylist(rows, schema))
@@ -42,6 +45,16 @@ class Writer:
         location = f"{self.store.location}/{name}/{_FIRST_PART}"
         if not (storage.stat(location) and read_part(location).equals(table)):
             self._put_table(location, table)
+
+    def put_variant(self, name: str, variant: Variant) -> None:
+        """Start a table, in place of whatever had that name."""
+        with _writing(location := self.store.location):
+            self._check_lock()
+            for entry in storage.walk(f"{location}/{name}"):
+                storage.delete(entry.location)
+            features = self.store.card["features"] | {name: asdict(variant)}
+            self.store = Store(location, json.loads(json.dumps(self.store.card | {"features": features})))
+            self._start(new=True)
 
     def put_image(self, file_id: str, number: int, window: str, png: bytes) -> None:
         self._put(self.store.image_location(file_id, number, window), png)
@@ -54,13 +67,19 @@ class Writer:
     def drop_videos(self, file_ids: Collection[str]) -> None:
         self._rewrite(VIDEOS, ["file_id"], lambda file_id: file_id in file_ids)
 
+    def drop_unanswered(self, name: str, file_ids: Collection[str]) -> None:
+        """Remove the refusals and failures among some files' keywords."""
+        self._rewrite(
+            name, ["file_id", "status"], lambda file_id, status: status != OK and file_id in file_ids
+        )
+
     def drop_clips(self, clips: Mapping[str, int]) -> None:
         """Remove all that is stored for some clips. Each file's are the set bits of its number."""
 
         def doomed(file_id: str, number: int) -> bool:
             return bool(clips.get(file_id, 0) >> number & 1)
 
-        for name in (LABELS, IMPORTED, GIST, CLIPS):
+        for name in (LABELS, IMPORTED, *self.store.variants, GIST, CLIPS):
             self._rewrite(name, ["file_id", "clip_number"], doomed)
         for file_id, number, window in self.store.images():
             if doomed(file_id, number):
@@ -88,7 +107,7 @@ class Writer:
         """Lay out what a store lacks. An empty part gives each table its schema from the start."""
         if new:
             self._put(f"{self.store.location}/{CARD}", json.dumps(self.store.card, indent=2).encode() + b"\n")
-        for name, schema in SCHEMAS.items():
+        for name, schema in self.store.schemas.items():
             if not storage.stat(location := f"{self.store.location}/{name}/{_FIRST_PART}"):
                 self._put_table(location, schema.empty_table())
 

@@ -10,6 +10,7 @@ from clipgist.video.colour import Image, converts_linearly, to_rgb
 from clipgist.video.planes import Display, Layout, Planes
 from clipgist.video.shrink import resize, rows_seen, shrink
 from clipgist.video.spans import SECOND
+from clipgist.video.stills import Shape
 
 # Matroska rounds times to a millisecond, so the frames of a constant rate differ by that much.
 _ROUNDING = 1001
@@ -80,9 +81,7 @@ class Average:
         )
         self.small = blend([(self.small, self.weight), (small, run.weight)])
         if self._side:
-            width, height = layout.width * self._display.pixel_aspect, layout.height
-            scale = min(self._side / max(width, height), 1)
-            size = (max(round(width * scale), 1), max(round(height * scale), 1))
+            size = Shape(self._side).size(layout.width * self._display.pixel_aspect, layout.height)
             whole = turn(
                 to_rgb(
                     [resize(total.astype(np.float32) / np.float32(run.count), size) for total in sums],

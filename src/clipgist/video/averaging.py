@@ -1,7 +1,7 @@
-"""Every window of every clip from one pass over a video's frames."""
+"""Every window and single frame of every clip from one pass over a video's frames."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from clipgist.video.colour import Image
 from clipgist.video.flags import Flags, Thumbnail, flag_clip, thumbnail
 from clipgist.video.planes import Display, PlaneReader, Planes, orientation_of
 from clipgist.video.reader import Video
+from clipgist.video.sampling import Sampling
 from clipgist.video.spans import FULL, ClipGrid, Span, window_indices
-from clipgist.video.stills import follows_on
+from clipgist.video.stills import Pixels, follows_on, still
 from clipgist.video.timeline import Timeline
 
 
@@ -19,6 +20,13 @@ class ClipRequest(NamedTuple):
     number: int
     span: Span
     windows: Sequence[str]
+    samplings: Mapping[str, Sampling] = {}
+
+
+class Sampled(NamedTuple):
+    times: list[int]
+    """Of each pick. In a clip of few frames, some come more than once."""
+    images: dict[int, Pixels]
 
 
 class WindowMean(NamedTuple):
@@ -31,9 +39,10 @@ class WindowMean(NamedTuple):
 class ClipMeans:
     request: ClipRequest
     frame_count: int
-    flags: Flags
+    flags: Flags | None
     windows: dict[str, WindowMean]
     """Windows that take every frame share one object."""
+    stills: dict[str, Sampled]
 
 
 def average_clips(
@@ -81,6 +90,7 @@ class _OpenClip(NamedTuple):
     frames: range
     weights: list[int]
     parts: dict[str, list[Average]]
+    stills: dict[str, Sampled]
 
 
 class _Sweep:
@@ -101,6 +111,7 @@ class _Sweep:
         self._display, self._side = display, side
         self._open: deque[_OpenClip] = deque()
         self._due: defaultdict[int, list[tuple[Average, int]]] = defaultdict(list)
+        self._picked: defaultdict[int, list[tuple[Sampled, tuple[int, int]]]] = defaultdict(list)
         self._segments: dict[Span, Average] = {}
         self._thumbnails: dict[int, Thumbnail] = {}
 
@@ -112,13 +123,15 @@ class _Sweep:
         while True:
             for average, weight in self._due.pop(index, ()):
                 average.add(planes, weight, self._edges[index])
+            for sampled, size in self._picked.pop(index, ()):
+                sampled.images[self._edges[index]] = still(planes, self._display, size)
             while self._open and self._open[0].frames[-1] <= index:
                 yield self._finish(self._open.popleft())
             if not self._waiting or self._waiting[0][1] > index:
                 return
-            self._open.append(self._begin(self._waiting.popleft()[0]))
+            self._open.append(self._begin(self._waiting.popleft()[0], self._display.size(planes.layout)))
 
-    def _begin(self, request: ClipRequest) -> _OpenClip:
+    def _begin(self, request: ClipRequest, size: tuple[float, float]) -> _OpenClip:
         frames, weights = self._grid.shown(self._edges, request.span)
         self._segments = {
             span: mean for span, mean in self._segments.items() if span.start >= request.span.start
@@ -129,7 +142,13 @@ class _Sweep:
                 parts[window] = [self._schedule([frames[pick] for pick in picks], [1] * len(picks))]
             elif FULL not in parts:
                 parts[FULL] = [self._segment(span) for span in self._grid.segments(request.span)]
-        return _OpenClip(request, frames, weights, parts)
+        stills = {}
+        for name, sampling in request.samplings.items():
+            picked = [frames[pick] for pick in sampling.picks(len(frames))]
+            stills[name] = Sampled([self._edges[index] for index in picked], {})
+            for index in set(picked):
+                self._picked[index].append((stills[name], sampling.shape.size(*size)))
+        return _OpenClip(request, frames, weights, parts, stills)
 
     def _segment(self, span: Span) -> Average:
         if span not in self._segments:
@@ -156,4 +175,4 @@ class _Sweep:
             index: image for index, image in self._thumbnails.items() if index >= clip.frames.start
         }
         windows = {window: means.get(window) or means[FULL] for window in clip.request.windows}
-        return ClipMeans(clip.request, len(clip.frames), flags, windows)
+        return ClipMeans(clip.request, len(clip.frames), flags, windows, clip.stills)

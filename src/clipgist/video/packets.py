@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain, dropwhile
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import av
 from av.video.stream import VideoStream
@@ -24,6 +24,19 @@ NO_FRAMES = "the file has a header but no readable frames; copy or download it a
 Timed = tuple["av.Packet[VideoStream]", int]
 
 
+class Clock(NamedTuple):
+    """How a file's timestamps become the picture's times, for another stream to keep step."""
+
+    origin: int
+    shifts: set[int]
+    """What is added in each part of a file that was joined from several, as far as it has been read."""
+    indexed: bool
+
+
+def is_jump(step: int) -> bool:
+    return not -_CLOCK_SLIP <= step <= _CLOCK_JUMP
+
+
 class Demuxer:
     """Reads one file's picture packets from any time. `tick` is called for each packet read."""
 
@@ -34,9 +47,11 @@ class Demuxer:
         self.indexed = self.format in _INDEXED
         self.joinable = self.format in _JOINABLE
         self.usual_duration = round(SECOND / (self.stream.guessed_rate or self.stream.average_rate or 25))
-        self._origin = 0
+        self._origin, self._shifts = 0, set[int]()
         times = self._opening_times()
         self._origin, self._latest = min(times), FOREVER
+        self._shifts = {-self._origin}
+        self.clock = Clock(self._origin, self._shifts, self.indexed)
         # Where a stream that reorders frames has ascending times, they tell only the decoding order.
         self.reordered_blindly = bool(self.stream.codec_context.has_b_frames) and times == sorted(times)
 
@@ -117,12 +132,9 @@ class Demuxer:
                 time = round(stamp * scale) + shift
             if self.joinable and packet.dts is not None:
                 clock = round(packet.dts * scale)
-                if (
-                    latest is not None
-                    and previous is not None
-                    and not -_CLOCK_SLIP <= clock - previous <= _CLOCK_JUMP
-                ):
+                if latest is not None and previous is not None and is_jump(clock - previous):
                     shift += latest + self.usual_duration - time
+                    self._shifts.add(shift)
                     time = latest + self.usual_duration
                 previous = clock
             self._latest = latest = time if latest is None else max(latest, time)

@@ -45,7 +45,7 @@ class Video:
             file = stack.enter_context(storage.open_file(location))
             self._demuxer = demuxer = stack.enter_context(closing(Demuxer(file, tick)))
             self._resources = stack.pop_all()
-        stream = demuxer.stream
+        stream, self.clock = demuxer.stream, demuxer.clock
         own = (
             round(stream.duration * stream.time_base * SECOND)
             if stream.duration and stream.time_base

@@ -10,6 +10,7 @@ import numpy as np
 SECOND = 1_000_000
 FOREVER = 1 << 62
 FULL = "full"
+SAMPLE_RATE = 16_000
 # A clip is kept when the video reaches this close to its end.
 END_TOLERANCE = SECOND // 2
 # A frame shown for longer than this is shared between the clips that it reaches into.

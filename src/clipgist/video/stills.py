@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clipgist.video.colour import to_rgb
 from clipgist.video.packets import REORDER_DEPTH
-from clipgist.video.planes import Display, Layout, PlaneReader, Planes, orientation_of
+from clipgist.video.planes import Display, PlaneReader, Planes, orientation_of
 from clipgist.video.reader import Video
 from clipgist.video.shrink import resize
 from clipgist.video.timeline import Timeline
@@ -24,10 +24,9 @@ class Shape(NamedTuple):
     side: int
     square: bool = False
 
-    def size(self, layout: Layout, display: Display) -> tuple[int, int]:
+    def size(self, width: float, height: float) -> tuple[int, int]:
         if self.square:
             return self.side, self.side
-        width, height = display.size(layout)
         scale = min(self.side / max(width, height), 1)
         return max(round(width * scale), 1), max(round(height * scale), 1)
 
@@ -72,5 +71,5 @@ def read_stills(
                 planes = reader.read(frame)
                 if view is None:
                     display = Display(orientation_of(frame), video.pixel_aspect)
-                    view = display, shape.size(planes.layout, display)
+                    view = display, shape.size(*display.size(planes.layout))
                 yield index, still(planes, *view)

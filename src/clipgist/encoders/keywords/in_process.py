@@ -1,0 +1,97 @@
+"""The back end that runs a transformers model in this process."""
+
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForImageTextToText, AutoProcessor, DynamicCache
+
+from clipgist.encoders.device import best_device
+from clipgist.encoders.keywords.listing import OPENING, Lister, Step
+from clipgist.encoders.keywords.request import Answer, chat_request
+from clipgist.encoders.pretrained import load, load_network
+from clipgist.encoders.variants import Keywords
+from clipgist.encoders.weights import Weights
+from clipgist.errors import UsageError
+from clipgist.video.stills import decompress
+
+# Others may number their positions in ways that a shared prefill would silently get wrong.
+_TYPES = ("smolvlm", "idefics3", "llava_onevision")
+
+# Later versions call it `cache`, but those that vLLM admits do not know that name.
+warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
+
+
+class InProcess:
+    """The pictures go through the model once, and each prompt goes on from there."""
+
+    def __init__(self, weights: Weights) -> None:
+        device = best_device()
+        dtype = "auto" if device.type == "cuda" else torch.float32
+        self.network = load_network(AutoModelForImageTextToText, weights, device, dtype)
+        if self.network.config.model_type not in _TYPES:
+            raise UsageError(
+                f"in process, --keywords-model must be a SmolVLM or a Llava-OneVision, and {weights.model} "
+                "is neither; serve it with vLLM or `transformers serve`, and give --keywords-url"
+            )
+        self._processor = load(AutoProcessor, weights)
+        self._tokenizer, self._lock = self._processor.tokenizer, threading.Lock()
+        self._lister = Lister(self._tokenizer)
+        ends = np.atleast_1d(self.network.generation_config.eos_token_id).tolist()
+        self._ends = {*ends, self._tokenizer.eos_token_id}
+
+    @torch.inference_mode()
+    def answer(self, variant: Keywords, pictures: Sequence[bytes], prompts: Sequence[str]) -> list[Answer]:
+        with self._lock:
+            inputs = [self.inputs(variant, pictures, prompt) for prompt in prompts]
+            tokens = [one["input_ids"][0].tolist() for one in inputs]
+            shared = len(os.path.commonprefix([own[:-1] for own in tokens]))  # noqa: RUF071
+            media = {name: value for name, value in inputs[0].items() if name != "attention_mask"}
+            cache = DynamicCache(config=self.network.config)
+
+            def step(more: Sequence[int], **others: Any) -> torch.Tensor:
+                others["input_ids"] = torch.tensor([more], device=self.network.device)
+                output = self.network(**others, past_key_values=cache, use_cache=True, logits_to_keep=1)
+                return torch.as_tensor(output.logits[0, -1])
+
+            step(tokens[0][:shared], **media)
+            answers = []
+            for own in tokens:
+                answers.append(self._go_on(variant, step(own[shared:]), step))
+                cache.crop(shared - cache.get_seq_length())
+            return answers
+
+    def inputs(self, variant: Keywords, pictures: Sequence[bytes], prompt: str) -> Any:
+        """What the model's `generate` would take for one prompt."""
+        [message] = chat_request(variant, pictures, prompt)["messages"]
+        content = [
+            part if part["type"] == "text" else {"type": part["type"].removesuffix("_url")}
+            for part in message["content"]
+        ]
+        text = self._processor.apply_chat_template(
+            [message | {"content": content}], add_generation_prompt=True
+        )
+        if variant.decoding == "list":
+            text += OPENING.lstrip() if text[-1].isspace() else OPENING
+        frames = [decompress(picture) for picture in pictures]
+        options: dict[str, Any] = {"images": [frames]}
+        if variant.layout == "video":
+            options = {"videos": [np.stack(frames)], "do_sample_frames": False}
+        elif hasattr(self._processor.image_processor, "do_image_splitting"):
+            options["do_image_splitting"] = False  # Tiles would cost 13 times as much, and show no more.
+        inputs = self._processor(text=text, return_tensors="pt", input_data_format="channels_last", **options)
+        return inputs.to(self.network.device, self.network.dtype)
+
+    def _go_on(self, variant: Keywords, logits: torch.Tensor, step: Step) -> Answer:
+        if variant.decoding == "list":
+            return Answer(self._tokenizer.decode(self._lister(logits, step, variant.max_tokens)).strip())
+        tokens: list[int] = []
+        while len(tokens) < variant.max_tokens and (token := int(logits.argmax())) not in self._ends:
+            tokens.append(token)
+            logits = step([token])
+        text = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        return Answer(text, cut_short=len(tokens) == variant.max_tokens)

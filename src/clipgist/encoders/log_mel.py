@@ -1,0 +1,33 @@
+"""VGGish's front end: 16 kHz sound as patches of 96 steps by 64 mel bands."""
+
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft
+
+from clipgist.video.spans import SAMPLE_RATE
+
+_WINDOW, _HOP, _FFT, _STEPS, _BANDS = 400, 160, 512, 96, 64
+_LOWEST_HZ, _HIGHEST_HZ, _FLOOR = 125, 7500, 0.01
+_HANN = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
+
+
+def patches(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """One for each whole 0.96 s. A shorter sound is repeated to fill one, since silence would be a lie."""
+    least = (_STEPS - 1) * _HOP + _WINDOW
+    steps = sliding_window_view(np.resize(samples, least) if len(samples) < least else samples, _WINDOW)[
+        ::_HOP
+    ]
+    spectrum = np.abs(fft.rfft(steps[: len(steps) // _STEPS * _STEPS] * _HANN, _FFT))
+    return np.asarray(np.log(spectrum @ _mel_filters() + _FLOOR), np.float32).reshape(-1, _STEPS, _BANDS)
+
+
+@cache
+def _mel_filters() -> NDArray[np.float32]:
+    """Triangles that are straight on HTK's mel scale, not in hertz, and are not scaled by their width."""
+    mels = np.log1p(fft.rfftfreq(_FFT, 1 / SAMPLE_RATE) / 700)
+    lowest, highest = (float(np.log1p(hertz / 700)) for hertz in (_LOWEST_HZ, _HIGHEST_HZ))
+    corners, step = np.linspace(lowest, highest, _BANDS + 2, retstep=True)
+    return np.asarray(np.maximum(1 - np.abs(mels[:, None] - corners[1:-1]) / step, 0), np.float32)

@@ -1,0 +1,140 @@
+"""The networks of this process. Each is loaded once, in the background, when it is first called for."""
+
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from clipgist.encoders.keywords.engine import Engine, check_installed
+from clipgist.encoders.keywords.request import Route, Speaker
+from clipgist.encoders.variants import Audio, Frames, Keywords
+from clipgist.encoders.weights import GIST_WEIGHTS, TEXT_WEIGHTS, Weights
+from clipgist.features.work import GIST, Recipe
+
+if TYPE_CHECKING:
+    from clipgist.encoders.gist import GistEncoder
+    from clipgist.encoders.grids import GridEncoder
+    from clipgist.encoders.speech import SpeechEncoder
+    from clipgist.encoders.text import TextEncoder
+    from clipgist.encoders.vggish import Vggish
+
+T = TypeVar("T")
+
+# One thread, since transformers cannot load two models at once.
+_loader, _lock = ThreadPoolExecutor(1), threading.Lock()
+
+
+class _Shared(Generic[T]):
+    def __init__(self, load: Callable[..., T]) -> None:
+        self._load, self._loading = load, dict[Hashable, Future[T]]()
+
+    def start(self, *key: Hashable) -> Future[T]:
+        """A load that failed is tried again."""
+        with _lock:
+            if not (future := self._loading.get(key)) or (future.done() and future.exception()):
+                future = self._loading[key] = _loader.submit(self._load, *key)
+            return future
+
+    def __call__(self, *key: Hashable) -> T:
+        return self.start(*key).result()
+
+
+@_Shared
+def gist() -> "GistEncoder":
+    from clipgist.encoders.gist import GistEncoder
+
+    return GistEncoder()
+
+
+@_Shared
+def grids(weights: Weights) -> "GridEncoder":
+    from clipgist.encoders.grids import GridEncoder
+
+    return GridEncoder(weights)
+
+
+@_Shared
+def audio(variant: Audio) -> "Vggish | SpeechEncoder":
+    if variant.is_vggish:
+        from clipgist.encoders.vggish import Vggish
+
+        return Vggish(variant)
+    from clipgist.encoders.speech import SpeechEncoder
+
+    return SpeechEncoder(variant)
+
+
+@_Shared
+def text(weights: Weights = TEXT_WEIGHTS) -> "TextEncoder":
+    from clipgist.encoders.text import TextEncoder
+
+    return TextEncoder(weights)
+
+
+@_Shared
+def speaker(weights: Weights, route: Route) -> Speaker:
+    if route.backend == "server":
+        from clipgist.encoders.keywords.server import Server
+
+        return Server(route)
+    if route.backend == "vllm":
+        return Engine(weights)
+    from clipgist.encoders.keywords.in_process import InProcess
+
+    return InProcess(weights)
+
+
+def has_gpu() -> bool:
+    from clipgist.encoders.device import best_device
+
+    return best_device().type == "cuda"
+
+
+def use_threads(count: int) -> None:
+    """For the calling thread alone."""
+    import torch
+
+    torch.get_num_threads()  # A thread's first call takes on the count that any thread set last.
+    torch.set_num_threads(count)
+
+
+def fetch(recipe: Recipe, say: Callable[[str], None]) -> None:
+    """Download a recipe's weights, so that this machine's workers neither race for them nor wait unseen."""
+    steps: dict[str, Callable[[], object]] = {"ResNet-50": GIST_WEIGHTS.fetch} if recipe.windows(GIST) else {}
+    steps |= {variant.model: variant.weights.fetch for variant in recipe.of_kind(Frames).values()}
+    for variant in recipe.of_kind(Audio).values():
+        steps[variant.model] = (
+            partial(_fetch_vggish, variant) if variant.is_vggish else variant.weights.folder
+        )
+    for name, keywords in recipe.of_kind(Keywords).items():
+        if (backend := recipe.routes[name].backend) == "vllm":
+            check_installed()
+        steps[keywords.embedder] = keywords.text_weights.folder
+        steps |= {} if backend == "server" else {keywords.model: keywords.weights.folder}
+    for model, step in steps.items():
+        say(f"Fetching the weights of {model}, once")
+        step()
+
+
+def _fetch_vggish(variant: Audio) -> None:
+    from clipgist.encoders.vggish import weights_of
+
+    weights_of(variant)
+
+
+def start_encoders(recipe: Recipe) -> list[Future[Any]]:
+    """Importing torch takes as long as decoding a clip, so the two are done side by side."""
+    return [
+        *([gist.start()] if recipe.windows(GIST) else []),
+        *(audio.start(variant) for variant in recipe.of_kind(Audio).values()),
+        *(grids.start(variant.weights) for variant in recipe.of_kind(Frames).values()),
+    ]
+
+
+def start_speakers(recipe: Recipe) -> list[Future[Any]]:
+    return [
+        future
+        for name, variant in recipe.of_kind(Keywords).items()
+        for future in (speaker.start(variant.weights, recipe.routes[name]), text.start(variant.text_weights))
+    ]

@@ -1,0 +1,25 @@
+"""The deployment that gets a clip's keywords on its way to the encoder. Only some models need it."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from clipgist.features.asking import Asker, check_answered
+from clipgist.features.work import Clip
+from clipgist.models.model import Model
+from clipgist.serving.loopback import stay_on_loopback
+
+
+class Describer:
+    def __init__(self, encoder: Any, models: Mapping[str, Model], threads: int) -> None:
+        stay_on_loopback()
+        self._encoder = encoder
+        self._askers = {name: Asker(model.recipe(), threads) for name, model in models.items()}
+        for asker in self._askers.values():
+            asker.wait_until_loaded()
+
+    async def __call__(self, model: str, clip: Clip, *how: object) -> Any:
+        """It is called as the encoder is."""
+        await asyncio.wrap_future(self._askers[model].submit(clip))
+        check_answered(clip)
+        return await self._encoder.remote(model, clip, *how)
