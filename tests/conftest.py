@@ -75,7 +75,22 @@ def model(tmp_path_factory, made_up):
 
 
 @pytest.fixture
+def chat(monkeypatch):
+    """A stand-in for a server of keywords. A client in this process backs off from it without the wait."""
+    from clipgist.encoders.keywords import server
+    from tools.chat_server import ChatServer
+
+    monkeypatch.setattr(server, "RETRY", server.RETRY.new(backoff_factor=0.01, backoff_jitter=0))
+    with ChatServer() as running:
+        yield running
+
+
+@pytest.fixture
 def inline(monkeypatch, child):
+    return run_inline(monkeypatch, child)
+
+
+def run_inline(monkeypatch, child):
     """Runs `extract` with the real planner, decoder, encoder and store, but calls them without Ray.
 
     Gives the list of clips that were decoded.

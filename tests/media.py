@@ -130,3 +130,21 @@ def views(clips):
 
 def features(images):
     return np.concatenate([networks.gist()(np.stack([image])) for image in images])
+
+
+def add_sound(source, path, samples, *, rate=48000, codec="aac", start=0, shift=0):
+    """The picture of `source` with stereo sound that starts `start` seconds into it, all `shift` later."""
+    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+        picture, sound = new.add_stream_from_template(old.streams.video[0]), new.add_stream(codec, rate)
+        packets = [packet for packet in old.demux(video=0) if packet.size]
+        for packet in packets:
+            ticks = round(shift / packet.time_base)
+            packet.pts, packet.dts, packet.stream = packet.pts + ticks, packet.dts + ticks, picture
+        for first in range(0, len(samples), 4800):
+            both = np.stack([samples[first : first + 4800]] * 2).astype(np.float32)
+            frame = av.AudioFrame.from_ndarray(both, format="fltp", layout="stereo")
+            frame.sample_rate, frame.time_base = rate, Fraction(1, rate)
+            frame.pts = first + round((start + shift) * rate)
+            packets += sound.encode(frame)
+        new.mux(sorted([*packets, *sound.encode()], key=lambda packet: packet.dts * packet.time_base))
+    return path

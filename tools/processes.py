@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import requests
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,6 +28,14 @@ def wait_for(condition, seconds=120, every=0.1):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def is_answering(process, url):
+    """Whether a server that this process runs is up."""
+    assert process.poll() is None, f"{process} has ended"
+    with suppress(requests.RequestException):
+        return requests.get(url, timeout=5).ok
+    return False
 
 
 def family(process):

@@ -6,8 +6,9 @@ from clipgist import load_model
 from clipgist.encoders.gist import GistEncoder
 from clipgist.encoders.weights import Weights
 from clipgist.errors import ClipgistError
+from clipgist.features import networks
 from tests import references
-from tests.media import encoder, street
+from tests.media import street
 
 IMAGES = np.stack([references.view(image) for image in street()[::10]])
 
@@ -33,7 +34,7 @@ def test_the_precisions_in_use_agree_in_features_and_scores(expected, model, dty
 
 
 def test_batching_changes_nothing():
-    assert references.cosine(encoder()(IMAGES)[1], encoder()(IMAGES[1:2])[0]) >= 0.9995
+    assert references.cosine(networks.gist()(IMAGES)[1], networks.gist()(IMAGES[1:2])[0]) >= 0.9995
 
 
 def test_weights_that_cannot_be_had_name_the_remedy(monkeypatch):

@@ -87,7 +87,7 @@ def _scores(store: Store, model: Model, clip_ids: list[str]) -> tuple[Floats, li
         if (blank := vectors.blank(stored, clip_ids)).any():
             shares[blank] = model.tensors[f"usual.{name}"][0]
             warnings.append(
-                f"{plural(blank.sum(), 'clip')} had no {name}, which added what it does on average."
+                f"{plural(int(blank.sum()), 'clip')} had no {name}, which added what it does on average."
             )
         scores, blanks = scores + shares, blanks + blank
     return np.where(blanks < len(model.card.pathways), scores, np.nan), warnings

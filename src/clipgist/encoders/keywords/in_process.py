@@ -39,10 +39,10 @@ class InProcess:
                 "is neither; serve it with vLLM or `transformers serve`, and give --keywords-url"
             )
         self._processor = load(AutoProcessor, weights)
-        self._tokenizer, self._lock = self._processor.tokenizer, threading.Lock()
-        self._lister = Lister(self._tokenizer)
+        self.tokenizer, self._lock = self._processor.tokenizer, threading.Lock()
+        self._lister = Lister(self.tokenizer)
         ends = np.atleast_1d(self.network.generation_config.eos_token_id).tolist()
-        self._ends = {*ends, self._tokenizer.eos_token_id}
+        self._ends = {*ends, self.tokenizer.eos_token_id}
 
     @torch.inference_mode()
     def answer(self, variant: Keywords, pictures: Sequence[bytes], prompts: Sequence[str]) -> list[Answer]:
@@ -88,10 +88,10 @@ class InProcess:
 
     def _go_on(self, variant: Keywords, logits: torch.Tensor, step: Step) -> Answer:
         if variant.decoding == "list":
-            return Answer(self._tokenizer.decode(self._lister(logits, step, variant.max_tokens)).strip())
+            return Answer(self.tokenizer.decode(self._lister(logits, step, variant.max_tokens)).strip())
         tokens: list[int] = []
         while len(tokens) < variant.max_tokens and (token := int(logits.argmax())) not in self._ends:
             tokens.append(token)
             logits = step([token])
-        text = self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        text = self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
         return Answer(text, cut_short=len(tokens) == variant.max_tokens)

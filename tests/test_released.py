@@ -1,0 +1,25 @@
+"""What released versions wrote must open whole. `released/` was made by 0.2.0 from made-up features."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from clipgist import extract, open_store, predict
+
+RELEASED = Path(__file__).with_name("released")
+SCORES = [0.85065564, 0.41560610, 0.16289903, 0.78858530, 0.30831886, 0.45176274]
+
+
+def test_its_model_scores_its_store_as_it_did():
+    found = predict(RELEASED / "store", RELEASED / "model").table
+    assert found["score"].to_pylist() == pytest.approx(SCORES, abs=1e-6)
+    assert found["label"].null_count == 0
+
+
+def test_its_store_takes_more_videos_and_pathways(tmp_path, walk, chat, inline):
+    old = open_store(store := shutil.copytree(RELEASED / "store", tmp_path / "store"))
+    gist = old.gist()
+    assert extract(walk, store, features="keywords", keywords_url=chat.url, **old.card["clips"]).ok
+    assert open_store(store).gist() == gist
+    assert predict(store, RELEASED / "model").table["score"].to_pylist() == pytest.approx(SCORES, abs=1e-6)
