@@ -9,6 +9,7 @@ export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: install demo model serve test test-long lint bench bench-study bench-serve soak bench-memory bench-scale bench-gpu
+.PHONY: bench-pathways check-vllm check-weights
 
 install: .venv/.installed
 
@@ -49,8 +50,17 @@ bench: .venv/.installed-bench
 bench-memory bench-scale bench-study: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
-bench-gpu bench-serve: .venv/.installed-dev
+bench-gpu bench-serve bench-pathways: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
+
+check-vllm check-weights: .venv-vllm/.installed
+	.venv-vllm/bin/python -m tools.$(subst -,_,$@) $(ARGS)
+
+# vLLM pins its own torch, transformers and FastAPI, so it cannot share .venv or its constraints.
+.venv-vllm/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-vllm
+	.venv-vllm/bin/python -m pip install --quiet --editable '.[vllm]' soundfile torchvggish
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

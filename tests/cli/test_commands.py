@@ -25,7 +25,7 @@ def test_help_loads_no_heavy_library():
 @pytest.mark.parametrize(
     ("command", "settings", "pages"),
     [
-        ("extract", ExtractSettings, ["extract"]),
+        ("extract", ExtractSettings, ["extract", "keywords"]),
         ("fetch", FetchSettings, ["fetch"]),
         ("serve", ServeSettings, ["service"]),
         ("study", StudySettings, ["study"]),
