@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from clipgist.settings.base import ARGUMENTS, Settings, flag
+from clipgist.settings.base import ARGUMENTS, REPEATED, Settings, flag
 
 StoreArgument = Annotated[str, typer.Argument(metavar="STORE", help="A folder, or an s3:// or gs:// prefix.")]
 ModelOption = Annotated[
@@ -45,6 +45,9 @@ def _annotation(name: str, field: FieldInfo) -> Any:
         return Annotated[list[str] | None, argument] if many else Annotated[str | None, argument]
     if field.annotation is bool:
         return Annotated[bool | None, typer.Option(help=text, show_default=False)]
+    if REPEATED in field.metadata:
+        option = typer.Option(flag(name), metavar="TEXT", help=f"{text}  [{REPEATED}]", show_default=False)
+        return Annotated[list[str] | None, option]
     if not field.is_required() and field.default not in (None, ()):
         default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
         text += f"  [default: {default}]"

@@ -1,6 +1,7 @@
 """Figures over many clips. Videos, not clips, are what is independent, so they are what is resampled."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,13 @@ def _estimate(
         value, count = float(figure(sums.sum(axis=0))), len(sums)
         if count < MIN_VIDEOS or not np.isfinite(value):
             return value, None
-        random = np.random.default_rng(seed)
-        draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
-        resampled = figure(np.array([times @ sums for times in draws]))
+        resampled = figure(np.concatenate([times @ sums for times in _resamples(count, seed)]))
     return value, np.nanquantile(resampled, [0.025, 0.975]).tolist()
+
+
+@lru_cache(maxsize=8)
+def _resamples(count: int, seed: int) -> list[NDArray[np.uint8]]:
+    """How often each video is drawn in each resample, in blocks. A report asks for the same ones often."""
+    random = np.random.default_rng(seed)
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+    return np.array_split(np.array([times.astype(np.uint8) for times in draws]), 10)

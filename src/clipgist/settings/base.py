@@ -11,7 +11,7 @@ from clipgist.errors import UsageError, cause
 
 PathLike = str | os.PathLike[str]
 
-ARGUMENTS = {"sources": "SOURCE", "links": "URL", "store": "STORE"}
+ARGUMENTS = {"sources": "SOURCE", "links": "URL", "store": "STORE", "fixations": "FIXATIONS"}
 """The settings that are given on the command line by position."""
 
 
@@ -33,6 +33,8 @@ def words(value: Any) -> list[str]:
 Location = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Locations = Annotated[tuple[Location, ...], BeforeValidator(one_or_many)]
 Words = Annotated[tuple[str, ...], BeforeValidator(words)]
+REPEATED = "may be given several times"
+"""Marks, in `Annotated`, an option that collects its values."""
 Preset = Annotated[
     Literal["paper"] | None, Field(description="'paper' sets what you do not set as the paper did.")
 ]

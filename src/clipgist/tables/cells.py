@@ -39,6 +39,10 @@ class Row:
             raise self.error(f"{column} is empty")
         return self.cells[column]
 
+    def has(self, column: str) -> bool:
+        """Whether the cell is there, and not marked as missing."""
+        return self.cells.get(column, "").lower() not in _MISSING
+
     def seconds(self, column: str) -> float | None:
         """A time written as 83.5, 83,5, 1:23.5 or 0:01:23.5; None where the cell is empty."""
         text = self.cells.get(column, "")
@@ -56,9 +60,9 @@ class Row:
 
     def number(self, column: str) -> float | None:
         """A number or percentage; None where the cell is empty or marked as missing."""
-        text = self.cells.get(column, "")
-        if text.lower() in _MISSING:
+        if not self.has(column):
             return None
+        text = self.cells[column]
         number = self._parse(column, text.replace("\u2212", "-").removesuffix("%").strip())
         if number is None or not math.isfinite(number):
             raise self.error(f"{column} {text!r} is not a number")

@@ -1,17 +1,19 @@
-"""The one reader of the tables that users bring: CSV as people save it, or Parquet."""
+"""The one reader of the tables that users bring: CSV as people save it, an Excel workbook, or Parquet."""
 
 import csv
 import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from clipgist import storage
 from clipgist.errors import UsageError
 from clipgist.tables.cells import Row, decimal_marks
+from clipgist.tables.workbook import sheets
 from clipgist.tables.writing import unguarded
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 MAX_BYTES = 256 << 20
 _TITLE_ROWS = 20
 
@@ -21,6 +23,14 @@ Columns = Mapping[str, Sequence[str]]
 
 START = ("start", "start_time", "start_seconds")
 END = ("end", "end_time", "end_seconds")
+
+
+class HeaderError(UsageError):
+    """No row holds all the headings. `lacking` are those that the likeliest row is without."""
+
+    def __init__(self, message: str, lacking: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.lacking = lacking
 
 
 def read_rows(
@@ -36,7 +46,8 @@ def read_rows(
     Any of `or_else` will do in place of `required`. With `others`, the remaining columns come too.
     """
     data = storage.read_given(location, MAX_BYTES)
-    read = _parquet_records if location.lower().endswith(".parquet") else _csv_records
+    suffix = location.lower().rpartition(".")[2]
+    read = {"parquet": _parquet_records, "xlsx": _workbook_records}.get(suffix, _csv_records)
     records = read(location, data, [required, *or_else])
     where, header = next(records)
     known = {name: spelt for one in (required, *or_else, optional or {}) for name, spelt in one.items()}
@@ -47,16 +58,18 @@ def read_rows(
         if len(dict(rest)) < len(rest):
             raise UsageError(f"{where}: two columns have the same heading; give each its own")
         places = dict(rest) | places
-    body = list(records)
-    used = (cells[place] for _, cells in body for place in places.values() if place < len(cells))
-    marks = decimal_marks(used)
-    for where, cells in body:
+    body = []
+    for where, cells in records:
         if not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
             raise UsageError(f"{where} has more cells than the header; quote text that holds the separator")
         cells += [""] * (len(header) - len(cells))
-        yield Row(where, {name: cells[place] for name, place in places.items()}, marks)
+        # An eye tracker's export has hundreds of columns, so only those in use are kept.
+        body.append((where, [cells[place] for place in places.values()]))
+    marks = decimal_marks({cell for _, cells in body for cell in cells})
+    for where, cells in body:
+        yield Row(where, dict(zip(places, cells, strict=True)), marks)
 
 
 def _key(heading: str) -> str:
@@ -77,10 +90,16 @@ def _is_header(location: str, cells: Sequence[str], required: Sequence[Columns])
     return any(len(_find_columns(location, cells, columns)) == len(columns) for columns in required)
 
 
-def _no_header(location: str, required: Sequence[Columns], found: Sequence[str]) -> UsageError:
-    shown = ", ".join(found)[:120] or "nothing"
+def _no_header(location: str, required: Sequence[Columns], rows: Sequence[Sequence[str]]) -> HeaderError:
+    found = max(rows, key=lambda cells: len(_find_columns(location, cells, required[0])), default=[])
+    lacking = [name for name in required[0] if name not in _find_columns(location, found, required[0])]
     wanted = ", or with ".join(", ".join(columns) for columns in required)
-    return UsageError(f"{location} needs a header row with {wanted}; it starts with {shown}")
+    shown = ", ".join(cell.strip() for cell in found)
+    if len(lacking) < len(required[0]):
+        problem = f"it has no {' or '.join(lacking)} among {shown[:600]}"
+    else:
+        problem = f"it starts with {shown[:120] or 'nothing'}"
+    return HeaderError(f"{location} needs a header row with {wanted}; {problem}", lacking)
 
 
 def _parquet_records(
@@ -94,13 +113,29 @@ def _parquet_records(
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{location} is not a readable Parquet file: {error}") from error
     if not _is_header(location, table.column_names, required):
-        raise _no_header(location, required, table.column_names)
+        raise _no_header(location, required, [table.column_names])
     yield location, table.column_names
     for number, values in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
         yield (
             f"{location}, row {number}",
             ["" if value is None or value != value else str(value).strip() for value in values],
         )
+
+
+def _workbook_records(
+    location: str, data: bytes, required: Sequence[Columns]
+) -> Iterator[tuple[str, list[str]]]:
+    """Of the first sheet that has the columns."""
+    seen = []
+    for rows in sheets(location, data):
+        records = ((f"{location}, row {number}", cells) for number, cells in enumerate(rows, 1))
+        for where, cells in islice(records, _TITLE_ROWS):
+            if _is_header(location, cells, required):
+                yield where, cells
+                yield from records
+                return
+            seen.append(cells)
+    raise _no_header(location, required, seen)
 
 
 def _csv_records(location: str, data: bytes, required: Sequence[Columns]) -> Iterator[tuple[str, list[str]]]:
@@ -121,8 +156,10 @@ def _csv_records(location: str, data: bytes, required: Sequence[Columns]) -> Ite
 
 def _find_header(location: str, lines: Sequence[str], required: Sequence[Columns]) -> tuple[int, str]:
     """The header's line, and the separator that gives it the required columns."""
+    seen = []
     for number, line in enumerate(lines[:_TITLE_ROWS]):
         for separator in sorted(",;\t|", key=line.count, reverse=True):
-            if _is_header(location, line.split(separator), required):
+            if _is_header(location, cells := line.split(separator), required):
                 return number, separator
-    raise _no_header(location, required, [line.strip() for line in lines[:1]])
+            seen.append(cells)
+    raise _no_header(location, required, seen)

@@ -1,0 +1,52 @@
+"""Which file, array or score a video's name stands for."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from clipgist.errors import UsageError, some
+from clipgist.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+# Experiment Builder converts videos to .xvd.
+_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES | {".xvd", ".npy"}
+
+
+class Names:
+    """Tries the surest likeness first: the path, then any case, then without the extension, then the folders."""
+
+    def __init__(self, names: Iterable[str], among: str) -> None:
+        self._among = among
+        self._known: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        for name in names:
+            for key in enumerate(_spellings(name)):
+                self._known[key].append(name)
+
+    def find(self, name: str) -> str | None:
+        found = next((self._known[key] for key in enumerate(_spellings(name)) if key in self._known), [])
+        if len(found) > 1:
+            # An image that is named as a video is, is its thumbnail.
+            found = [one for one in found if _suffix(one) not in IMAGE_SUFFIXES] or found
+        if len(found) > 1:
+            raise UsageError(f"{name!r} could be any of {some(found)} in {self._among}; name it in full")
+        return found[0] if found else None
+
+
+def stem(name: str) -> str:
+    """Without a video's or an array's extensions. Any other dot is part of the name."""
+    while _suffix(name) in _SUFFIXES:
+        name = posixpath.splitext(name)[0]
+    return name
+
+
+def _suffix(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
+
+
+def _spellings(name: str) -> list[str]:
+    path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    folded = path.casefold().removesuffix(".npy")
+    base = posixpath.basename(folded)
+    # A spreadsheet takes the zeros off a name such as 007.
+    return [path, folded, stem(folded), base, stem(base), re.sub(r"^0+(?=\d+$)", "", stem(base))]

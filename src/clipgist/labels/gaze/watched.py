@@ -1,0 +1,224 @@
+"""The videos that were watched, each with its fixations in its own pixels and frames."""
+
+import difflib
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist import storage
+from clipgist.errors import UsageError, VideoError, plural, some
+from clipgist.features.frames import Outline, outline_of
+from clipgist.features.local import MAX_THREADS, cores
+from clipgist.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from clipgist.labels.gaze import screen
+from clipgist.labels.gaze.fixations import Fixation, Tally, read_fixations
+from clipgist.labels.gaze.names import Names
+from clipgist.settings.gaze import GazeSettings
+from clipgist.video.spans import SECOND
+
+Ints = NDArray[np.intp]
+
+_OFF_PICTURE, _TOO_LATE = "outside the picture", "after the video's end"
+_STOPS, _WARNS = 0.5, 0.2
+# Tables round times to the millisecond, which must not move one across a frame's edge.
+_ROUNDING = SECOND // 2000
+_LONGEST_USUAL_FIXATION_S = 20
+
+
+@dataclass(frozen=True)
+class Watched:
+    name: str
+    location: str
+    outline: Outline
+    sigma: tuple[float, float]
+    """The blur across and down, in the video's pixels."""
+    viewer: NDArray[np.str_]
+    x: Ints
+    y: Ints
+    first: Ints
+    last: Ints
+    """Each fixation is on the frames from `first` to `last`, both included."""
+
+    @property
+    def size(self) -> screen.Size:
+        return self.outline.width, self.outline.height
+
+    @property
+    def seconds(self) -> float:
+        return self.outline.edges[-1] / SECOND
+
+
+def read_watched(settings: GazeSettings, tally: Tally) -> list[Watched]:
+    """In order of name. Raises UsageError where most fixations miss their video in space or in time."""
+    files = _files(settings.videos)
+    by_name = _match(read_fixations(settings, tally), files, settings, tally)
+    with ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
+        outlines = {name: pool.submit(outline_of, files[name]) for name in sorted(by_name)}
+    watched, looks = [], []
+    for name, outline in outlines.items():
+        try:
+            video, seen = _place(name, files[name], outline.result(), by_name[name], settings, tally)
+        except VideoError as error:
+            tally.failed.append(str(error))
+            tally.drop("on a video that cannot be read", len(by_name[name]))
+            continue
+        watched.append(video)
+        looks.append(seen)
+    _check_time(sum(len(seen.x) for seen in looks), settings, tally)
+    _check_space(watched, looks, settings, tally)
+    if not (watched := [video for video in watched if len(video.x)]):
+        raise tally.nothing_left(settings.fixations)
+    return watched
+
+
+def _files(source: str) -> dict[str, str]:
+    folder = storage.absolute(source)
+    if storage.stat(folder):
+        return {storage.printable(posixpath.basename(folder)): folder}
+    files = {
+        storage.printable(entry.location.removeprefix(folder + "/")): entry.location
+        for entry in storage.walk(folder)
+        if posixpath.splitext(entry.location)[1].lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES
+    }
+    if not files:
+        raise UsageError(f"--videos {source} is not a folder with videos or images")
+    return files
+
+
+def _match(
+    fixations: Sequence[Fixation], files: dict[str, str], settings: GazeSettings, tally: Tally
+) -> dict[str, list[Fixation]]:
+    names, by_name = Names(files, settings.videos), defaultdict(list)
+    found = {name: names.find(name) for name in sorted({fixation.video for fixation in fixations})}
+    for fixation in fixations:
+        if name := found[fixation.video]:
+            by_name[name].append(fixation)
+        else:
+            tally.drop("on a video that has no file")
+    unknown = [name for name, file in found.items() if not file]
+    if not by_name:
+        near = difflib.get_close_matches(unknown[0], files, 3) or list(files)
+        raise UsageError(
+            f"no video in {settings.fixations} is in {settings.videos}. The table names {some(unknown, 3)}, and "
+            f"the folder has {some(near, 3)}. Rename the files, or choose a column with --columns video=HEADING"
+        )
+    if unknown:
+        tally.warnings.append(f"{settings.videos} has no file for {some(unknown)}.")
+    return by_name
+
+
+def _place(
+    name: str,
+    location: str,
+    outline: Outline,
+    fixations: list[Fixation],
+    settings: GazeSettings,
+    tally: Tally,
+) -> tuple[Watched, screen.Looks]:
+    size = outline.width, outline.height
+    first, last, during = _frames(name, outline, fixations, settings, tally)
+    x, y = np.array([(fixation.x, fixation.y) for fixation in fixations]).T
+    shown = screen.place(size, settings.screen_size, settings.placement)
+    kept = during & shown.holds(x, y)
+    tally.drop(_OFF_PICTURE, int(during.sum() - kept.sum()))
+    # The nudge keeps a whole pixel whole through the division.
+    pixels = (
+        np.minimum(share * length + 1e-9, length - 1).astype(np.intp)
+        for share, length in zip(shown.shares(x[kept], y[kept]), size, strict=True)
+    )
+    sigma = screen.sigma_of(size, settings)
+    video = Watched(
+        name,
+        location,
+        outline,
+        (sigma * size[0] / shown.width, sigma * size[1] / shown.height),
+        np.array([fixation.viewer for fixation in fixations])[kept],
+        next(pixels),
+        next(pixels),
+        first[kept],
+        last[kept],
+    )
+    return video, screen.Looks(size, x[during], y[during])
+
+
+def _frames(
+    name: str, outline: Outline, fixations: list[Fixation], settings: GazeSettings, tally: Tally
+) -> tuple[Ints, Ints, NDArray[np.bool_]]:
+    """Each fixation's first and last frame, and whether it was on the video at all."""
+    count = outline.frame_count
+    if count == 1:
+        zeros = np.zeros(len(fixations), np.intp)
+        return zeros, zeros, np.ones(len(fixations), bool)
+    if any(fixation.when.clock is None for fixation in fixations):
+        raise UsageError(
+            f"{settings.fixations} does not say when each fixation on {name} was. Export VIDEO_FRAME_INDEX_START "
+            "and _END, or name times that count from the video's start: --columns start=HEADING,end=HEADING, "
+            "with --time-unit ms if need be"
+        )
+    start, end = np.array([fixation.when[1:] for fixation in fixations]).T
+    timed = np.array([fixation.when.clock == "seconds" for fixation in fixations])
+    first, last = np.floor([start, end]) - settings.first_frame
+    first[timed] = np.searchsorted(outline.edges, start[timed] * SECOND + _ROUNDING, "right") - 1
+    before_end = np.searchsorted(outline.edges, end[timed] * SECOND - _ROUNDING) - 1
+    last[timed] = np.maximum(before_end, first[timed])
+    lengths = (end - start)[timed & np.isfinite(start) & np.isfinite(end)]
+    if len(lengths) and (usual := np.median(lengths)) > _LONGEST_USUAL_FIXATION_S:
+        raise UsageError(
+            f"the fixations on {name} last about {usual:,.0f} s each, so the times in {settings.fixations} are "
+            "probably milliseconds; add --time-unit ms"
+        )
+    during = np.ones(len(fixations), bool)
+    for reason, fails in (
+        ("while no video played", np.isnan(start)),
+        ("ending before they start", end < start),
+        ("before the video's start", last < 0),
+        (_TOO_LATE, first >= count),
+    ):
+        tally.drop(reason, int((during & fails).sum()))
+        during &= ~fails
+    first, last = np.nan_to_num([first, last]).clip(0, count - 1).astype(np.intp)
+    return first, last, during
+
+
+def _check_time(during: int, settings: GazeSettings, tally: Tally) -> None:
+    late = tally.dropped[_TOO_LATE]
+    if late > _WARNS * (late + during):
+        problem = (
+            f"{late / (late + during):.0%} of the fixations in {settings.fixations} come after their video's end. "
+            "The times are probably milliseconds (add --time-unit ms), or count from the start of the trial "
+            "and not of the video, or the files are shorter than those that were shown"
+        )
+        if late > _STOPS * (late + during):
+            raise UsageError(problem)
+        tally.warnings.append(problem + ".")
+
+
+def _check_space(
+    watched: list[Watched], looks: list[screen.Looks], settings: GazeSettings, tally: Tally
+) -> None:
+    if not (total := sum(len(seen.x) for seen in looks)):
+        return
+    if screen.are_shares(looks):
+        raise UsageError(
+            f"x and y in {settings.fixations} run from 0 to 1; multiply them by the screen's size in pixels"
+        )
+    if (missed := tally.dropped[_OFF_PICTURE] / total) > _WARNS:
+        problem = f"{missed:.0%} of the fixations in {settings.fixations} miss the video. "
+        problem += screen.likely_cause(looks, settings.screen_size)
+        if missed > _STOPS:
+            raise UsageError(problem)
+        tally.warnings.append(problem + ".")
+    elif odd := [v.name for v, seen in zip(watched, looks, strict=True) if len(v.x) < _STOPS * len(seen.x)]:
+        tally.warnings.append(f"Most fixations miss {some(odd)}. Was each shown as --placement says?")
+    if settings.screen_size and settings.placement == "centred":
+        large = [video for video in watched if (np.array(video.size) > settings.screen_size).any()]
+        if large:
+            tally.warnings.append(
+                f"{plural(len(large), 'video')} would not fit the screen, such as {large[0].name}. "
+                "If they were shrunk and not cut off, add --placement scaled."
+            )

@@ -1,0 +1,172 @@
+"""The settings of `gaze`."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from clipgist.settings.base import REPEATED, Location, Preset, Settings, one_or_many
+
+Role = Literal[
+    "video",
+    "viewer",
+    "x",
+    "y",
+    "start_frame",
+    "end_frame",
+    "start",
+    "end",
+    "duration",
+    "eye",
+    "trial",
+    "repeat",
+]
+CONDITION = re.compile(r"\s*([^<>=!]*[^<>=!\s])\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*")
+RECTANGLE = re.compile(r"([1-9]\d{0,4})x([1-9]\d{0,4})(?:([-+]\d{1,5})([-+]\d{1,5}))?")
+MASKFORMER = "facebook/maskformer-swin-small-coco"
+_SIGMA = re.compile(r"(\d{0,4}\.?\d{1,20})(px|deg)?")
+_MAX_SIGMA = 2000
+
+
+def _plain(value: Any) -> str:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return "".join(text.lower().split()).replace("\N{MULTIPLICATION SIGN}", "x")
+
+
+def _screen(value: Any) -> str:
+    if not (found := RECTANGLE.fullmatch(text := _plain(value))) or found[3]:
+        raise ValueError(f"{value!r} is not a size in pixels, such as 1920x1080")
+    return text
+
+
+def _placement(value: Any) -> str:
+    text = _plain(value).replace("centered", "centred")
+    if text not in ("centred", "scaled", "stretched") and not RECTANGLE.fullmatch(text):
+        raise ValueError(f"{value!r} is not centred, scaled, stretched, 1280x720 or 1280x720+320+100")
+    return text
+
+
+def _sigma(value: Any) -> str:
+    text = re.sub("(degrees?|°)$", "deg", _plain(value))
+    if not (found := _SIGMA.fullmatch(text)) or not float(found[1]):
+        raise ValueError(f"{value!r} is not a blur; write pixels (24) or degrees (1deg)")
+    return text
+
+
+def _columns(value: Any) -> tuple[str, ...]:
+    given = [f"{a}={b}" for a, b in value.items()] if isinstance(value, Mapping) else one_or_many(value)
+    pairs = [pair for text in given for pair in re.split(r",\s*(?=\w+\s*=)", str(text))]
+    for pair in pairs:
+        role, _, heading = pair.partition("=")
+        if role.strip() not in get_args(Role) or not heading.strip():
+            raise ValueError(
+                f"{pair!r} is not ROLE=HEADING, where ROLE is one of {', '.join(get_args(Role))}"
+            )
+    return tuple(pairs)
+
+
+def _condition(text: str) -> str:
+    if not (found := CONDITION.fullmatch(text)):
+        raise ValueError(f"{text!r} is not a condition, such as block=1,2 or CURRENT_FIX_DURATION>=80")
+    if found[2][0] in "<>" and not re.fullmatch(r"[-+]?\d*\.?\d+", found[3]):
+        raise ValueError(f"{text!r} needs a number after {found[2]}")
+    return text
+
+
+class GazeSettings(Settings):
+    PAPER: ClassVar = {"variant": "paper", "first_viewings": True, "sigma": "13.35", "frames": 7}
+
+    fixations: Location = Field(description="An EyeLink fixation report, a plain table, or a folder of them.")
+    videos: Location = Field(description="The folder of the videos or images that were shown.")
+    out: Location = Field(description="The folder for report.html, results.json and the tables.")
+    model: Location | None = Field(None, description="A folder that `clipgist train` wrote.")
+    maps: Location | None = Field(
+        None, description="Another model's maps: a folder with an array for each video, or one .npz."
+    )
+    preset: Preset = None
+    screen: Annotated[str, BeforeValidator(_screen)] | None = Field(
+        None,
+        description="The screen's size, as in 1920x1080. Without it, x and y are the video's own pixels.",
+    )
+    placement: Annotated[str, BeforeValidator(_placement)] = Field(
+        "centred", description="centred, scaled, stretched, or the size shown: 1280x720 or 1280x720+LEFT+TOP."
+    )
+    sigma: Annotated[str, BeforeValidator(_sigma)] | None = Field(
+        None, description="The blur, in screen pixels (24) or degrees (1deg). By default about a degree."
+    )
+    screen_width_cm: float | None = Field(None, gt=0, description="For degrees: the width of the display.")
+    distance_cm: float | None = Field(None, gt=0, description="For degrees: from the eyes to the screen.")
+    columns: Annotated[tuple[str, ...], BeforeValidator(_columns), REPEATED] = Field(
+        (), description="Your own headings, as in video=movie,x=GazeX."
+    )
+    where: Annotated[
+        tuple[Annotated[str, AfterValidator(_condition)], ...], BeforeValidator(one_or_many), REPEATED
+    ] = Field((), description="Keep only rows such as 'block=1,2', 'phase!=practice' or 'duration>=80'.")
+    eye: Annotated[Literal["both", "left", "right"], BeforeValidator(_plain)] = Field(
+        "both", description="both, left or right."
+    )
+    first_viewings: bool = Field(False, description="Keep only the first time that a viewer saw a video.")
+    time_unit: Literal["s", "ms"] = Field("s", description="s or ms, for times whose heading names no unit.")
+    first_frame: int = Field(
+        0, ge=0, le=1, description="The number that the table gives a video's first frame."
+    )
+    frames: int = Field(20, ge=0, description="Evenly spaced frames of each video to compare. 0 takes all.")
+    variant: Literal["standard", "paper"] = Field(
+        "standard", description="standard takes AUC and NSS at the fixations; paper, where gaze exceeds 0.5."
+    )
+    scores: Location | None = Field(None, description="Memorability scores, for alignment by quartile.")
+    segment: bool = Field(False, description="Find things and stuff with MaskFormer.")
+    segmenter: Location = Field(
+        MASKFORMER, description="The MaskFormer: a name on Hugging Face, or a folder."
+    )
+    masks: Location | None = Field(None, description="Your own masks of class ids, laid out like --maps.")
+    classes: Location | None = Field(
+        None, description="A table of the masks' id, name and kind (thing, stuff)."
+    )
+    seed: int = Field(0, ge=0, lt=1 << 32, description="Decides the halves, the shuffles and the resamples.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        rectangle = RECTANGLE.fullmatch(self.placement)
+        if not self.screen and self.placement != "centred" and not (rectangle and rectangle[3]):
+            raise ValueError(f"--placement {self.placement} needs --screen, as in --screen 1920x1080")
+        geometry = (self.screen, self.screen_width_cm, self.distance_cm)
+        if ((self.sigma or "").endswith("deg") or any(geometry[1:])) and not all(geometry):
+            raise ValueError("a blur in degrees needs all of --screen, --screen-width-cm and --distance-cm")
+        if (self.sigma_px or 0) > _MAX_SIGMA:
+            raise ValueError(f"the blur comes to {self.sigma_px:,.0f} pixels; the limit is {_MAX_SIGMA:,}")
+        if self.model and self.maps:
+            raise ValueError("give --model or --maps, not both")
+        if self.masks and self.segment:
+            raise ValueError("give --masks or --segment, not both")
+        if self.masks and not self.classes:
+            raise ValueError("--masks needs --classes, a table of id, name and kind (thing or stuff)")
+        if self.segmenter != MASKFORMER and not self.segment:
+            raise ValueError("--segmenter needs --segment")
+        if self.classes and not (self.masks or self.segment):
+            raise ValueError("--classes needs --masks or --segment")
+        return self
+
+    @property
+    def screen_size(self) -> tuple[int, int] | None:
+        found = RECTANGLE.fullmatch(self.screen or "")
+        return (int(found[1]), int(found[2])) if found else None
+
+    @property
+    def sigma_px(self) -> float | None:
+        """In the pixels of x and y. None where nothing that was given settles it."""
+        found = _SIGMA.fullmatch(self.sigma or "1deg")
+        assert found
+        if found[2] != "deg":
+            return float(found[1])
+        if not (self.screen_size and self.screen_width_cm and self.distance_cm):
+            return None
+        degree_cm = 2 * self.distance_cm * math.tan(math.radians(0.5))
+        return float(found[1]) * degree_cm / self.screen_width_cm * self.screen_size[0]
+
+    @property
+    def headings(self) -> dict[str, str]:
+        pairs = (pair.partition("=") for pair in self.columns)
+        return {role.strip(): heading.strip() for role, _, heading in pairs}
