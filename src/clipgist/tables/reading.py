@@ -95,7 +95,7 @@ def _no_header(location: str, required: Sequence[Columns], rows: Sequence[Sequen
     lacking = [name for name in required[0] if name not in _find_columns(location, found, required[0])]
     wanted = ", or with ".join(", ".join(columns) for columns in required)
     shown = ", ".join(cell.strip() for cell in found)
-    if len(lacking) < len(required[0]):
+    if len(required) == 1 and len(lacking) < len(required[0]):
         problem = f"it has no {' or '.join(lacking)} among {shown[:600]}"
     else:
         problem = f"it starts with {shown[:120] or 'nothing'}"

@@ -1,0 +1,1 @@
+"""The comparison of attention with gaze: numbers only."""

@@ -1,0 +1,137 @@
+"""The whole comparison, from its sources to what results.json holds."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from clipgist.analysis.gaze import course, groups
+from clipgist.analysis.gaze.agreement import CENTRE, MODEL
+from clipgist.analysis.gaze.attention import Curve, Looked, trained_on
+from clipgist.analysis.gaze.finding import finding, gains
+from clipgist.analysis.gaze.frames import Gaze
+from clipgist.analysis.gaze.shares import contents_of, things_and_stuff
+from clipgist.analysis.gaze.sources import Sources
+from clipgist.analysis.gaze.table import FIGURES, Table, score_all
+from clipgist.errors import UsageError, VideoError, plural, some
+from clipgist.evaluation.corpus import Floats
+from clipgist.evaluation.metrics import MIN_VIDEOS, Figures
+from clipgist.labels.gaze.screen import sigma_of
+from clipgist.progress import Progress
+from clipgist.settings.gaze import GazeSettings
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: Figures
+    gazes: list[Gaze]
+    looks: list[Looked | None]
+    table: Table
+
+
+def compare_gaze(sources: Sources, settings: GazeSettings, display: Progress) -> Comparison:
+    random, looks, tally = np.random.default_rng(settings.seed), sources.looks, sources.tally
+    gazes = [
+        Gaze(video, looked.frames.tolist() if looked and looked.is_by_frame else None, settings, random)
+        for video, looked in zip(sources.videos, looks, strict=True)
+    ]
+    if not any(len(gaze.fixations(frame)) for gaze in gazes for frame in range(len(gaze))):
+        raise UsageError(
+            f"no fixation in {settings.fixations} is on a frame that is compared; "
+            "give each an end or a duration, or take more frames with --frames 0"
+        )
+    table, flows = _scores_and_flow(gazes, sources, random, settings.seed, display)
+    results: Figures = table.summary() | {"gains": gains(table)}
+    results |= {"time": course.through_time(gazes, looks, flows, table)}
+    columns: dict[str, Floats] = {}
+    if sources.scores is not None:
+        columns["score"] = sources.scores
+        results["memorability"] = groups.by_memorability(sources.scores, table)
+    if sources.masks:
+        contents = []
+        for number, (gaze, looked) in enumerate(zip(gazes, looks, strict=True), 1):
+            display.stage(f"Finding things and stuff in video {number:,} of {len(gazes):,}")
+            contents.append(contents_of(gaze, looked, sources.masks))
+        columns["objects"] = np.array([own.objects for own in contents])
+        if np.isfinite(columns["objects"]).any():
+            results["things_and_stuff"] = things_and_stuff(contents, sources.masks.classes, settings.seed)
+            results["complexity"] = groups.by_complexity(columns["objects"], table)
+    warnings = [*tally.warnings, *_cautions(gazes, table)]
+    if model := sources.model:
+        columns["trained_on"] = seen = np.array(trained_on(model, sources.videos))
+        results["model"] = {"name": model.name, "kind": model.card.kind, "target": model.card.target}
+        warnings = [*_leak(gazes, seen.tolist()), *model.card.warnings, *warnings]
+        if MODEL in results and seen.any() and not seen.all():
+            results["model_human_unseen"] = table.summary(~seen)[MODEL]
+    results = {"finding": finding(results), "warnings": warnings, "failed": tally.failed} | results
+    results |= {
+        "fixations": _counts(gazes, sources, settings),
+        "settings": settings.model_dump(),
+        "videos": list(_videos(gazes, table, columns)),
+    }
+    return Comparison(results, gazes, looks, table)
+
+
+def _scores_and_flow(
+    gazes: Sequence[Gaze], sources: Sources, random: np.random.Generator, seed: int, display: Progress
+) -> tuple[Table, list[Curve]]:
+    """The videos are decoded for their flow on one core while the metrics run on another."""
+    pool, flows = ThreadPoolExecutor(1), []
+    try:
+        pending = [pool.submit(course.flow_of, gaze) for gaze in gazes if gaze.video.outline.frame_count > 1]
+        with threadpool_limits(1, "blas"):  # The products are too small to share out.
+            table = score_all(gazes, sources.looks, random, seed, display)
+        for number, flow in enumerate(pending, 1):
+            display.stage(f"Measuring motion in video {number:,} of {len(pending):,}")
+            try:
+                flows.append(flow.result())
+            except VideoError as error:
+                sources.tally.failed.append(str(error))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return table, flows
+
+
+def _leak(gazes: Sequence[Gaze], seen: Sequence[bool]) -> Iterator[str]:
+    if names := [gaze.video.name for gaze, is_seen in zip(gazes, seen, strict=True) if is_seen]:
+        yield (
+            f"The model was trained on {len(names):,} of these {plural(len(gazes), 'video')} ({some(names, 3)}), "
+            "so its figures do not show how it does on new ones."
+        )
+
+
+def _cautions(gazes: Sequence[Gaze], table: Table) -> Iterator[str]:
+    if alone := [gaze.video.name for gaze in gazes if gaze.viewers < 2]:
+        yield f"Only one viewer saw {some(alone)}, so there is no agreement between viewers there."
+    unseen = np.isnan(table.by_video[CENTRE][:, 0])
+    if empty := [gaze.video.name for gaze, is_empty in zip(gazes, unseen, strict=True) if is_empty]:
+        yield f"No compared frame of {some(empty)} has a fixation."
+    if len(gazes) < MIN_VIDEOS:
+        yield f"Intervals need {MIN_VIDEOS} videos" + ", and the shuffled baseline 2" * (len(gazes) < 2) + "."
+
+
+def _counts(gazes: Sequence[Gaze], sources: Sources, settings: GazeSettings) -> Figures:
+    sigmas = [sigma_of(video.size, settings) for video in sources.videos]
+    return {
+        "rows": sources.tally.rows,
+        "kept": sum(len(video.x) for video in sources.videos),
+        "dropped": dict(sources.tally.dropped.most_common()),
+        "viewers": len({viewer for video in sources.videos for viewer in video.viewer.tolist()}),
+        "videos": len(gazes),
+        "frames": sum(map(len, gazes)),
+        "frames_without_fixations": sum(not len(g.fixations(frame)) for g in gazes for frame in range(len(g))),
+        "sigma_px": [min(sigmas), max(sigmas)],
+    }
+
+
+def _videos(gazes: Sequence[Gaze], table: Table, columns: dict[str, Floats]) -> Iterator[Figures]:
+    for number, gaze in enumerate(gazes):
+        own = {"video": gaze.video.name, "viewers": gaze.viewers, "fixations": len(gaze.video.x)}
+        yield (
+            own
+            | {"frames": len(gaze)}
+            | {name: column[number].item() for name, column in columns.items()}
+            | {n: dict(zip(FIGURES, rows[number].tolist(), strict=True)) for n, rows in table.by_video.items()}
+        )

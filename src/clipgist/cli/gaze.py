@@ -1,0 +1,45 @@
+"""`clipgist gaze`."""
+
+from typing import Any
+
+import typer
+
+from clipgist.cli.options import options_from
+from clipgist.cli.output import say, show, warn
+from clipgist.errors import plural
+from clipgist.settings.gaze import GazeSettings
+
+
+@options_from(GazeSettings)
+def gaze(**settings: Any) -> None:
+    """Compare where people looked with a model's attention, and write a report."""
+    chosen = GazeSettings.load(**settings)
+    from clipgist.reports import gaze as reporting
+    from clipgist.reports.bundle import REPORT
+    from clipgist.reports.gaze_charts import METRIC_NAMES, NAMES
+    from clipgist.reports.page import figure
+
+    results = reporting.gaze(**chosen.model_dump())
+    say(results["finding"] + "\n")
+    lines = [("", list(METRIC_NAMES.values()))] + [
+        (title, [figure(results[name][metric], 2) for metric in METRIC_NAMES])
+        for name, title in NAMES.items()
+        if name in results
+    ]
+    for title, cells in lines:
+        say(f"{title:<16}" + "".join(f"{cell:>9}" for cell in cells[:-1]) + f"{cells[-1]:>16}")
+    say("")
+    counts = results["fixations"]
+    show(
+        {
+            "Kept": f"{counts['kept']:,} of {plural(counts['rows'], 'row')}, from "
+            f"{plural(counts['viewers'], 'viewer')} of {plural(counts['videos'], 'file')}",
+            "Dropped": "; ".join(f"{count:,} {reason}" for reason, count in counts["dropped"].items()),
+        }
+    )
+    for failure in results["failed"]:
+        show({"Failed": failure})
+    warn(results["warnings"])
+    show({"Report": f"{chosen.out.rstrip('/')}/{REPORT}"})
+    if results["failed"]:
+        raise typer.Exit(1)
