@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from clipgist.models.prediction import predict
     from clipgist.models.training import train
     from clipgist.pipeline.extraction import extract
+    from clipgist.reports.gaze import gaze
     from clipgist.reports.study import study
     from clipgist.store.importing import import_vectors
     from clipgist.store.labelling import add_labels
@@ -22,6 +23,7 @@ __all__ = [
     "add_labels",
     "extract",
     "fetch",
+    "gaze",
     "import_vectors",
     "load_model",
     "open_store",
@@ -37,6 +39,7 @@ _HOMES = {
     "add_labels": "store.labelling",
     "extract": "pipeline.extraction",
     "fetch": "fetching.fetch",
+    "gaze": "reports.gaze",
     "import_vectors": "store.importing",
     "load_model": "models.model",
     "open_store": "store.reader",

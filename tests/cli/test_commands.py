@@ -10,6 +10,7 @@ import pytest
 from clipgist.settings.base import flag
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.fetch import FetchSettings
+from clipgist.settings.gaze import GazeSettings
 from clipgist.settings.serve import ServeSettings
 from clipgist.settings.study import StudySettings
 from clipgist.settings.train import TrainSettings
@@ -27,6 +28,7 @@ def test_help_loads_no_heavy_library():
     [
         ("extract", ExtractSettings, ["extract", "keywords"]),
         ("fetch", FetchSettings, ["fetch"]),
+        ("gaze", GazeSettings, ["gaze"]),
         ("serve", ServeSettings, ["service"]),
         ("study", StudySettings, ["study"]),
         ("train", TrainSettings, ["study", "models"]),

@@ -8,6 +8,7 @@ from clipgist.cli.attention import attention
 from clipgist.cli.demo import demo
 from clipgist.cli.extract import extract
 from clipgist.cli.fetch import fetch
+from clipgist.cli.gaze import gaze
 from clipgist.cli.importing import import_
 from clipgist.cli.labels import labels
 from clipgist.cli.output import reporting_errors
@@ -28,7 +29,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, serve)
+    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, gaze, serve)
 ]
 for command in _COMMANDS:
     passes_options_on = {"ignore_unknown_options": command is fetch}

@@ -7,7 +7,7 @@ from clipgist.video.stills import Pixels
 
 
 def mean_flow(before: Pixels, after: Pixels, aspect: float) -> float:
-    """The mean length of the dense optical flow, in picture widths. `aspect` is the true height over width."""
+    """The mean length of the dense optical flow, in picture widths. `aspect` is true height by width."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (before, after))
     height, width = first.shape

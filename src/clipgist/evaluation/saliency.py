@@ -1,6 +1,6 @@
 """How well a map foretells where people looked: AUC-Judd, NSS, CC and KLD.
 
-A map works out what the metrics need of it once, so each further comparison costs two dot products and a count.
+A map works out what the metrics need of it once, so a further comparison is two dot products and a count.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 METRICS = ("auc_judd", "nss", "cc", "kld")
 # What the MIT benchmark adds to a density, so that gaze where a map is zero costs much and not infinity.
-EPSILON = 2.2204e-16
+EPSILON = 2.0**-52
 # For up to this many points, a pass over the map for each is quicker than sorting it.
 _FEW_POINTS = 48
 
@@ -65,7 +65,8 @@ class Map:
     @cached_property
     def log_density(self) -> Grid:
         regular = self.density + EPSILON
-        return np.log(regular, out=regular)
+        np.log(regular, out=regular)
+        return regular
 
     @cached_property
     def entropy(self) -> float:

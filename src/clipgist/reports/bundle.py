@@ -25,7 +25,9 @@ class Bundle:
                 earlier = json.loads(storage.read(location))
                 self._earlier, _ = set(earlier["files"]), earlier[mark]
             except (ValueError, KeyError, TypeError) as error:
-                raise UsageError(f"{location} is not from {kind}, and would be lost; name another --out") from error
+                raise UsageError(
+                    f"{location} is not from {kind}, and would be lost; name another --out"
+                ) from error
 
     def write(self, files: Mapping[str, bytes], results: Mapping[str, Any]) -> dict[str, Any]:
         """Gives what results.json holds."""
@@ -34,7 +36,9 @@ class Bundle:
             storage.save(f"{self._folder}/{name}", data)
         for entry in (e for part in ("tables", "figures") for e in storage.walk(f"{self._folder}/{part}")):
             # An earlier run's table must not pass for one of this run's.
-            if (name := posixpath.relpath(entry.location, self._folder)) in self._earlier and name not in files:
+            if (
+                name := posixpath.relpath(entry.location, self._folder)
+            ) in self._earlier and name not in files:
                 storage.delete(entry.location)
         return dict(json.loads(summary))
 

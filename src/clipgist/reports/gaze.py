@@ -33,9 +33,9 @@ def gaze(
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Compare attention with gaze, and give what results.json holds. The settings are those of `clipgist gaze`.
+    """Compare attention with gaze, and give what results.json holds.
 
-    `maps` and `masks` may also be mappings from a video's name to its array.
+    The settings are those of `clipgist gaze`. `maps` and `masks` may also map videos' names to arrays.
     """
     named = {"maps": _location(maps), "masks": _location(masks)}
     chosen = GazeSettings.load(config, fixations=fixations, videos=videos, out=out, **named, **settings)
@@ -50,7 +50,9 @@ def gaze(
         found = compare_gaze(sources, chosen, display)
         display.stage("Drawing the report")
         charts, pictures = dict(gaze_charts.draw(found.results)), side_by_side(found)
-    files = {f"tables/{name}.csv": to_csv([dict(flat(r)) for r in rows]) for name, rows in _tables(found) if rows}
+    files = {
+        f"tables/{name}.csv": to_csv([dict(flat(r)) for r in rows]) for name, rows in _tables(found) if rows
+    }
     files |= {f"figures/{name}.svg": svg for name, svg in charts.items()}
     files[REPORT] = render(
         "gaze.html",

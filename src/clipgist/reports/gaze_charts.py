@@ -11,7 +11,13 @@ from clipgist.evaluation.metrics import Figures
 from clipgist.reports.canvas import BLUE, GREY, INK, ORANGE, canvas, export, short
 
 NAMES = {MODEL: "Model and human", HUMAN: "Human and human", SHUFFLED: "Shuffled", CENTRE: "Centre prior"}
-METRIC_NAMES = {"auc_judd": "AUC-Judd", "nss": "NSS", "cc": "CC", "kld": "KLD", "auc_percentile": "AUC-percentile"}
+METRIC_NAMES = {
+    "auc_judd": "AUC-Judd",
+    "nss": "NSS",
+    "cc": "CC",
+    "kld": "KLD",
+    "auc_percentile": "AUC-percentile",
+}
 _STYLES = {MODEL: (ORANGE, "D"), HUMAN: (BLUE, "o"), SHUFFLED: (GREY, "s"), CENTRE: (INK, "^")}
 
 
@@ -36,7 +42,16 @@ def _videos(results: Figures) -> bytes:
             for row, name in enumerate(names):
                 values = [video[name][metric] for video in results["videos"]]
                 many = len(values) > 1000
-                axes.plot(values, row + spread, ".", color=_STYLES[name][0], alpha=0.35, ms=5, mew=0, rasterized=many)
+                axes.plot(
+                    values,
+                    row + spread,
+                    ".",
+                    color=_STYLES[name][0],
+                    alpha=0.35,
+                    ms=5,
+                    mew=0,
+                    rasterized=many,
+                )
                 axes.plot(results[name][metric], row, "|", color=INK, markersize=20, mew=1.6)
             axes.set_title(title + (", lower is better" if metric == "kld" else ""))
             axes.grid(axis="x")
@@ -65,7 +80,9 @@ def _classes(rows: Sequence[Figures]) -> bytes:
         for axes, (kind, own) in zip(figure.subplots(1, 2, sharex=True), kinds.items(), strict=True):
             for shift, (share, colour) in enumerate(series):
                 places = np.arange(len(own)) + (shift - (len(series) - 1) / 2) * 0.27
-                axes.barh(places, [row[share] for row in own], 0.25, color=colour, label=share.title() * bool(own))
+                axes.barh(
+                    places, [row[share] for row in own], 0.25, color=colour, label=share.title() * bool(own)
+                )
             axes.set_yticks(range(len(own)), [short(row["class"], 24) for row in own])
             axes.set(title=kind.title(), ylim=(most - 0.5, -0.5), xlabel="Share")
             axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -111,13 +128,21 @@ def _attention_and_flow(attention: Sequence[Figures], flow: Sequence[Figures]) -
 
 
 def _line(
-    axes: Any, places: Sequence[float], rows: Sequence[Figures], name: str, label: str, colour: str, marker: str
+    axes: Any,
+    places: Sequence[float],
+    rows: Sequence[Figures],
+    name: str,
+    label: str,
+    colour: str,
+    marker: str,
 ) -> None:
     """With its interval as a band."""
     if rows:
         low, high = np.array([row["intervals"][name] or (np.nan, np.nan) for row in rows]).T
         axes.fill_between(places, low, high, color=colour, alpha=0.14, linewidth=0)
-        axes.plot(places, [row[name] for row in rows], color=colour, marker=marker, ms=3.5, lw=1.3, label=label)
+        axes.plot(
+            places, [row[name] for row in rows], color=colour, marker=marker, ms=3.5, lw=1.3, label=label
+        )
         axes.grid(axis="y", visible=True)
 
 
@@ -128,6 +153,8 @@ def _position_axis(axes: Any, label: str) -> None:
 
 def _legend(figure: Any) -> None:
     found = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(found.values(), found, loc="outside upper center", ncols=4)

@@ -26,9 +26,14 @@ class Row(NamedTuple):
 
 
 def side_by_side(found: Comparison) -> list[Row]:
-    """Of videos at even steps from the best agreement to the worst, so that they are not the flattering ones."""
+    """Of videos at even steps from the best agreement to the worst, and not only the flattering ones."""
     by_video = found.table.by_video
-    nss = next(own for name in (MODEL, HUMAN, CENTRE) if name in by_video if np.isfinite(own := by_video[name][:, _NSS]).any())
+    nss = next(
+        own
+        for name in (MODEL, HUMAN, CENTRE)
+        if name in by_video
+        if np.isfinite(own := by_video[name][:, _NSS]).any()
+    )
     order = np.argsort(-nss, kind="stable")[: np.isfinite(nss).sum()]
     rows: list[Row] = []
     for number in order[np.unique(np.linspace(0, len(order) - 1, _VIDEOS).round().astype(int))]:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 
 from clipgist import storage
@@ -159,7 +160,8 @@ def _find_header(location: str, lines: Sequence[str], required: Sequence[Columns
     seen = []
     for number, line in enumerate(lines[:_TITLE_ROWS]):
         for separator in sorted(",;\t|", key=line.count, reverse=True):
-            if _is_header(location, cells := line.split(separator), required):
-                return number, separator
-            seen.append(cells)
+            with suppress(csv.Error):
+                seen.append(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+                if _is_header(location, seen[-1], required):
+                    return number, separator
     raise _no_header(location, required, seen)

@@ -47,9 +47,11 @@ class Looked:
         return Map.scaled(self.read(int(nearest(self.frames, np.array([frame]))[0])))
 
 
-def from_model(model: Model, video: Watched) -> Looked:
+def from_model(model: Model, video: Watched, warnings: list[str]) -> Looked:
+    """What the model warns of is added to `warnings`, once."""
     result = model.attention(video.location, pictures=False)
-    by_frame = defaultdict(list)
+    by_frame, crop = defaultdict(list), result.crop
+    warnings += [warning for warning in result.warnings if warning not in warnings]
     for clip in result.clips:
         if clip.attention is None:
             raise UsageError(f"the model {model.name} gives no attention to compare with gaze")
@@ -59,12 +61,16 @@ def from_model(model: Model, video: Watched) -> Looked:
             by_frame[video.outline.frame_at(time)].append(weights / (weights.sum() or 1))
     frames = sorted(by_frame)
     maps = np.array([np.mean(by_frame[frame], axis=0) for frame in frames], np.float32)
+    if not np.ptp(maps, axis=(1, 2)).any():
+        crop = 1.0  # Flat attention says nothing, and the crop's edge must not make a centre prior of it.
     temporal = backwards = None
     if not result.is_linear and video.outline.frame_count > 1:
         temporal = _temporal(result)
-        backwards = _temporal(model.attention(video.location, pictures=False, reverse=True))
-    crop = result.crop
-    return Looked(np.array(frames), not result.is_linear, lambda n: on_grid(maps[n], crop), temporal, backwards)
+        fed_in_reverse = model.attention(video.location, pictures=False, reverse=True)  # type: ignore[call-arg, unused-ignore]
+        backwards = _temporal(fed_in_reverse)
+    return Looked(
+        np.array(frames), not result.is_linear, lambda n: on_grid(maps[n], crop), temporal, backwards
+    )
 
 
 def _temporal(result: VideoScore) -> Curve:
@@ -74,7 +80,7 @@ def _temporal(result: VideoScore) -> Curve:
 
 
 def from_arrays(arrays: Arrays, name: str, video: Watched, wanted: int) -> Looked:
-    """T maps are of the middle frames of T equal parts of the video, so as many as it has frames are of each."""
+    """T maps are of the middle frames of T equal parts of the video. So one for each frame is just that."""
     count, parts = video.outline.frame_count, len(arrays.stack(name))
     if parts > count:
         raise arrays.error(name, f"has {parts:,} maps, and {video.name} only {count:,} frames")

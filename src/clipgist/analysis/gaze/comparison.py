@@ -62,7 +62,7 @@ def compare_gaze(sources: Sources, settings: GazeSettings, display: Progress) ->
     if model := sources.model:
         columns["trained_on"] = seen = np.array(trained_on(model, sources.videos))
         results["model"] = {"name": model.name, "kind": model.card.kind, "target": model.card.target}
-        warnings = [*_leak(gazes, seen.tolist()), *model.card.warnings, *warnings]
+        warnings = [*_leak(gazes, seen.tolist()), *warnings]
         if MODEL in results and seen.any() and not seen.all():
             results["model_human_unseen"] = table.summary(~seen)[MODEL]
     results = {"finding": finding(results), "warnings": warnings, "failed": tally.failed} | results
@@ -97,8 +97,8 @@ def _scores_and_flow(
 def _leak(gazes: Sequence[Gaze], seen: Sequence[bool]) -> Iterator[str]:
     if names := [gaze.video.name for gaze, is_seen in zip(gazes, seen, strict=True) if is_seen]:
         yield (
-            f"The model was trained on {len(names):,} of these {plural(len(gazes), 'video')} ({some(names, 3)}), "
-            "so its figures do not show how it does on new ones."
+            f"The model was trained on {len(names):,} of these {plural(len(gazes), 'video')} "
+            f"({some(names, 3)}), so its figures do not show how it does on new ones."
         )
 
 
@@ -121,7 +121,9 @@ def _counts(gazes: Sequence[Gaze], sources: Sources, settings: GazeSettings) -> 
         "viewers": len({viewer for video in sources.videos for viewer in video.viewer.tolist()}),
         "videos": len(gazes),
         "frames": sum(map(len, gazes)),
-        "frames_without_fixations": sum(not len(g.fixations(frame)) for g in gazes for frame in range(len(g))),
+        "frames_without_fixations": sum(
+            not len(g.fixations(frame)) for g in gazes for frame in range(len(g))
+        ),
         "sigma_px": [min(sigmas), max(sigmas)],
     }
 
@@ -133,5 +135,8 @@ def _videos(gazes: Sequence[Gaze], table: Table, columns: dict[str, Floats]) -> 
             own
             | {"frames": len(gaze)}
             | {name: column[number].item() for name, column in columns.items()}
-            | {n: dict(zip(FIGURES, rows[number].tolist(), strict=True)) for n, rows in table.by_video.items()}
+            | {
+                n: dict(zip(FIGURES, rows[number].tolist(), strict=True))
+                for n, rows in table.by_video.items()
+            }
         )

@@ -26,7 +26,9 @@ def flow_of(gaze: Gaze) -> Curve:
     starts = np.minimum(gaze.frames, outline.frame_count - 2).tolist()
     wanted, speeds = set(starts), {}
     before: dict[int, Pixels] = {}
-    for index, image in frames_of(gaze.video.location, [*starts, *(s + 1 for s in starts)], Shape(SIDE, True)):
+    for index, image in frames_of(
+        gaze.video.location, [*starts, *(s + 1 for s in starts)], Shape(SIDE, True)
+    ):
         if index - 1 in before and (seconds := outline.time_s(index) - outline.time_s(index - 1)) > 0:
             speeds[index - 1] = mean_flow(before[index - 1], image, outline.height / outline.width) / seconds
         before = {index: image} if index in wanted else {}
@@ -50,7 +52,9 @@ def through_time(
     for subset, chosen in (("all", moving), ("off_centre", aside)):
         for name, frames in table.by_frame.items():
             curves = [Curve(gazes[n].positions, frames[n]) for n in chosen]
-            agreement += [{"subset": subset, "comparison": name} | r for r in _rows(curves, METRICS, table.seed)]
+            agreement += [
+                {"subset": subset, "comparison": name} | r for r in _rows(curves, METRICS, table.seed)
+            ]
     orders = {
         "forward": [looked.temporal for looked in looks if looked and looked.temporal],
         "reversed": [looked.reversed for looked in looks if looked and looked.reversed],
@@ -68,7 +72,7 @@ def through_time(
 
 
 def _rows(curves: Sequence[Curve], names: Sequence[str], seed: int) -> list[Figures]:
-    """Videos differ in length, so their frames are gathered in as many equal steps as a usual one has frames."""
+    """Videos differ in length, so frames are gathered in as many equal steps as a usual one has frames."""
     if not curves:
         return []
     steps = min(int(np.median([len(np.unique(curve.positions)) for curve in curves])), MAX_STEPS)

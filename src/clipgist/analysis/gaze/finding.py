@@ -2,7 +2,7 @@
 
 import math
 
-from clipgist.analysis.gaze.agreement import CENTRE, HUMAN, MODEL, SHUFFLED
+from clipgist.analysis.gaze.agreement import CENTRE, COMPARISONS, HUMAN, MODEL, SHUFFLED
 from clipgist.analysis.gaze.table import FIGURES, Table, summarise
 from clipgist.evaluation.metrics import Figures, is_above_zero
 
@@ -18,14 +18,19 @@ def gains(table: Table) -> Figures:
 
 
 def finding(results: Figures) -> str:
-    nss = {name: results[name]["nss"] for name in (MODEL, HUMAN, SHUFFLED, CENTRE) if name in results}
-    if not math.isfinite(nss.get(MODEL, math.nan)):
-        if not math.isfinite(nss[HUMAN]):
-            return f"No two viewers saw the same frames. The centre prior has an NSS of {nss[CENTRE]:.2f}."
-        shuffled = f"{nss[SHUFFLED]:.2f} for another video's gaze and " * math.isfinite(nss[SHUFFLED])
-        return f"Viewers agree at an NSS of {nss[HUMAN]:.2f}, against {shuffled}{nss[CENTRE]:.2f} for the centre."
-    ends, verdict = results["gains"][f"{MODEL}_less_{CENTRE}"]["intervals"]["nss"], "against"
-    if ends:
-        verdict = "above the" if is_above_zero(ends) else "below the" if ends[1] < 0 else "not clearly unlike the"
-    people = f" Viewers agree at {nss[HUMAN]:.2f}." * math.isfinite(nss[HUMAN])
-    return f"The model foretells gaze at an NSS of {nss[MODEL]:.2f}, {verdict} {nss[CENTRE]:.2f} of the centre.{people}"
+    nss = {
+        name: f"{results[name]['nss']:z.2f}"
+        for name in COMPARISONS
+        if name in results and math.isfinite(results[name]["nss"])
+    }
+    centre = f"the centre prior's {nss[CENTRE]}"
+    if MODEL in nss:
+        verdict = "against"
+        if ends := results["gains"][f"{MODEL}_less_{CENTRE}"]["intervals"]["nss"]:
+            verdict = "above" if is_above_zero(ends) else "below" if ends[1] < 0 else "not clearly unlike"
+        people = f" Viewers agree at {nss[HUMAN]}." if HUMAN in nss else ""
+        return f"The model foretells gaze at an NSS of {nss[MODEL]}, {verdict} {centre}.{people}"
+    if HUMAN not in nss:
+        return f"No two viewers saw the same frames, so the only NSS is {centre}."
+    shuffled = f"{nss[SHUFFLED]} with another video's gaze and " if SHUFFLED in nss else ""
+    return f"Viewers agree at an NSS of {nss[HUMAN]}, against {shuffled}{centre}."

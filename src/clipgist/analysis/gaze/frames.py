@@ -23,7 +23,7 @@ class Half(NamedTuple):
 
 
 def middles(parts: int, count: int) -> Ints:
-    """The middle item of each of some equal parts of `count` items. With no parts, or too many, every item."""
+    """The middle item of each of some equal parts of `count` items. With 0 parts, or too many, all items."""
     return (2 * np.arange(parts) + 1) * count // (2 * parts) if 0 < parts < count else np.arange(count)
 
 
@@ -48,6 +48,9 @@ class Gaze:
         self._cells = cells_of(video.x, video.y, video.size)
         names, viewer = np.unique(video.viewer, return_inverse=True)
         self.viewers = len(names)
+        # A viewer's own map is binary before it is blurred.
+        pixels = (viewer * video.size[1] + video.y) * video.size[0] + video.x
+        self._distinct = [on[np.unique(pixels[on], return_index=True)[1]] for on in self._on]
         # By viewer, so that someone's two eyes and repeat viewings never foretell each other.
         self._is_second: list[NDArray[np.bool_]] = [
             (random.permutation(self.viewers) < self.viewers // 2)[viewer] for _ in range(SPLITS)
@@ -57,12 +60,11 @@ class Gaze:
         return len(self.frames)
 
     def fixations(self, frame: int, half: Half | None = None) -> Ints:
-        on = self._on[frame]
-        return on[self._is_second[half.split][on] == half.is_second] if half else on
+        return self._of_half(self._on[frame], half)
 
     def map(self, frame: int, half: Half | None = None) -> Map | None:
         """None where nobody was looking."""
-        if not len(on := self.fixations(frame, half)):
+        if not len(on := self._of_half(self._distinct[frame], half)):
             return None
         return Map.scaled(blurred(self.video.x[on], self.video.y[on], self.video.size, self.video.sigma))
 
@@ -71,3 +73,6 @@ class Gaze:
         if self._is_paper and (own := known or self.map(frame, half)):
             return own.upper_half()
         return Points.at(self._cells[self.fixations(frame, half)])
+
+    def _of_half(self, on: Ints, half: Half | None) -> Ints:
+        return on[self._is_second[half.split][on] == half.is_second] if half else on

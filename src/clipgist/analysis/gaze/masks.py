@@ -47,13 +47,20 @@ class GivenMasks:
         stack, read = self._arrays.stack(name), {}
         for frame, part in enumerate((gaze.positions * len(stack)).astype(int).tolist()):
             if part not in read:
-                if stack.dtype.kind == "f" and not (np.mod(np.nan_to_num(stack[part], False, 0.5), 1) == 0).all():
-                    raise self._arrays.error(name, "holds values that are not whole numbers, and so not class ids")
+                if (
+                    stack.dtype.kind == "f"
+                    and not (np.mod(np.nan_to_num(stack[part], False, 0.5), 1) == 0).all()
+                ):
+                    raise self._arrays.error(
+                        name, "holds values that are not whole numbers, and so not class ids"
+                    )
                 read = {part: self._on_grid(np.asarray(stack[part], np.intp))}
             yield Mask(frame, *read[part])
 
     def _on_grid(self, ids: Ints) -> tuple[Ints, int]:
-        things = [n for n in np.unique(ids).tolist() if n in self.classes and self.classes[n].kind == "things"]
+        things = [
+            n for n in np.unique(ids).tolist() if n in self.classes and self.classes[n].kind == "things"
+        ]
         objects = sum(ndimage.label(ids == number, np.ones((3, 3)))[1] for number in things)
         rows, columns = ((2 * np.arange(SIDE) + 1) * length // (2 * SIDE) for length in ids.shape)
         return ids[np.ix_(rows, columns)], objects
@@ -73,7 +80,8 @@ class FoundMasks:
                 "say which are things and which stuff with --classes"
             )
         self.classes = classes or {
-            number: Class(name, "things" if number < _COCO_THINGS else "stuff") for number, name in names.items()
+            number: Class(name, "things" if number < _COCO_THINGS else "stuff")
+            for number, name in names.items()
         }
 
     def of(self, gaze: Gaze) -> Iterator[Mask]:

@@ -29,7 +29,9 @@ class Targets:
         self._positions = np.array([position for position, _, _ in found])
         self._videos = np.array([number for _, number, _ in found], np.intp)
         self._edges = np.cumsum([0, *(len(points.cells) for _, _, points in found)])
-        self._points = np.concatenate([np.zeros((2, 0), np.intp), *(points for _, _, points in found)], axis=1)
+        self._points = np.concatenate(
+            [np.zeros((2, 0), np.intp), *(points for _, _, points in found)], axis=1
+        )
 
     def auc(self, positions: Floats, maps: Callable[[int], Map | None]) -> Floats:
         """Of one video's maps on each video's gaze. Each frame meets the map that is as far through."""
@@ -48,5 +50,8 @@ class Targets:
 def percentile(own: Floats, others: Floats) -> Floats:
     """The share of each row of `others` that is below `own`, from 0 to 100. A tie counts as half."""
     gaps = own[:, None] - others
-    below, count = (gaps > _TIE).sum(axis=1) + (abs(gaps) <= _TIE).sum(axis=1) / 2, np.isfinite(gaps).sum(axis=1)
+    below, count = (
+        (gaps > _TIE).sum(axis=1) + (abs(gaps) <= _TIE).sum(axis=1) / 2,
+        np.isfinite(gaps).sum(axis=1),
+    )
     return np.asarray(100 * below / np.where(count, count, np.nan))

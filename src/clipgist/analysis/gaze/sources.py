@@ -30,7 +30,9 @@ class Sources:
     masks: Masks | None
 
 
-def read_sources(settings: GazeSettings, maps: Source | None, masks: Source | None, display: Progress) -> Sources:
+def read_sources(
+    settings: GazeSettings, maps: Source | None, masks: Source | None, display: Progress
+) -> Sources:
     model = load_model(settings.model) if settings.model else None
     classes = read_classes(settings.classes) if settings.classes else None
     display.stage("Reading the fixations")
@@ -54,7 +56,7 @@ def read_sources(settings: GazeSettings, maps: Source | None, masks: Source | No
             looks[number] = attention.from_arrays(given, name, video, settings.frames)
         elif model:
             try:
-                looks[number] = attention.from_model(model, video)
+                looks[number] = attention.from_model(model, video, tally.warnings)
             except VideoError as error:
                 tally.failed.append(str(error))
     return Sources(tally, videos, model, looks, scores, contents)
@@ -66,8 +68,12 @@ def _arrays(source: Source, noun: str, videos: Sequence[Watched], tally: Tally) 
     return arrays
 
 
-def _check_cover(videos: Sequence[Watched], found: Sequence[bool], noun: str, origin: str, tally: Tally) -> None:
+def _check_cover(
+    videos: Sequence[Watched], found: Sequence[bool], noun: str, origin: str, tally: Tally
+) -> None:
     if lacking := [video.name for video, has in zip(videos, found, strict=True) if not has]:
         if not any(found):
-            raise UsageError(f"{origin} has a {noun} for none of the videos; name them as in {some(lacking, 3)}")
+            raise UsageError(
+                f"{origin} has a {noun} for none of the videos; name them as in {some(lacking, 3)}"
+            )
         tally.warnings.append(f"There is no {noun} in {origin} for {some(lacking)}.")

@@ -42,7 +42,11 @@ def summarise(rows: Floats, names: Sequence[str], seed: int) -> Figures:
 
 
 def score_all(
-    gazes: Sequence[Gaze], looks: Sequence[Looked | None], random: np.random.Generator, seed: int, display: Progress
+    gazes: Sequence[Gaze],
+    looks: Sequence[Looked | None],
+    random: np.random.Generator,
+    seed: int,
+    display: Progress,
 ) -> Table:
     rivals = np.sort(random.permutation(len(gazes))[:MAX_RIVALS])
     partners = [_partners(np.flatnonzero(rivals != own), random) for own in range(len(gazes))]
@@ -67,7 +71,8 @@ def score_all(
         return np.column_stack(columns)
 
     def attention(video: int, frame: int) -> Map | None:
-        return looked.map(gazes[video].frames[frame]) if (looked := looks[video]) else None
+        own = looks[video]
+        return own.map(gazes[video].frames[frame]) if own else None
 
     people = cross(Half(0, True), lambda video, frame: gazes[video].map(frame, Half(0, False)))
     ranks = {

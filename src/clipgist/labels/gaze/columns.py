@@ -133,7 +133,8 @@ class Layout:
         keys = self.key("trial"), self.key("repeat")
         if not row.cells.keys() & keys:
             raise row.error(
-                "--first-viewings needs a column TRIAL_INDEX or repeat; name your own with --columns trial=HEADING"
+                "--first-viewings needs a column TRIAL_INDEX or repeat; "
+                "name your own with --columns trial=HEADING"
             )
         trial, repeat = (_ordinal(row, key) if key in row.cells else 0 for key in keys)
         return trial, repeat

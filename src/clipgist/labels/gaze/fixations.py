@@ -1,4 +1,4 @@
-"""Fixation reports and plain tables, from one file or a folder, with a count of every row that is left out."""
+"""Fixation reports and plain tables, from one file or a folder, with a count of the rows left out."""
 
 import os
 from collections import Counter

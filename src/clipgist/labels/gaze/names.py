@@ -14,7 +14,7 @@ _SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES | {".xvd", ".npy"}
 
 
 class Names:
-    """Tries the surest likeness first: the path, then any case, then without the extension, then the folders."""
+    """Tries the surest likeness first: the path, in any case, without its extension, without its folders."""
 
     def __init__(self, names: Iterable[str], among: str) -> None:
         self._among = among

@@ -76,6 +76,9 @@ def likely_cause(looks: list[Looks], screen: Size | None) -> str:
         inside = [place(size, screen, placement).holds(x, y) for size, x, y in looks]
         return bool(np.concatenate(inside).mean() >= _NEARLY_ALL)
 
+    def is_middle(screen: Size) -> bool:
+        return bool((abs(middle / screen - 0.5) < 0.1).all())
+
     points = np.concatenate([np.column_stack([x, y]) for _, x, y in looks])
     middle = np.median(points, axis=0)
     centre = f"They centre on ({middle[0]:,.0f}, {middle[1]:,.0f})"
@@ -84,19 +87,14 @@ def likely_cause(looks: list[Looks], screen: Size | None) -> str:
             f"{centre} and many are negative, so the origin is probably not the top left corner; make it so"
         )
     guess = min(_USUAL_SCREENS, key=lambda size: float(np.hypot(*(middle - np.divide(size, 2)))))
-    if screen and fits(None) and not fits(screen, "scaled"):
+    if screen and is_middle(screen) and fits(screen, "scaled"):
+        return f"{centre} and spread widely, so the video was probably enlarged; add --placement scaled"
+    if screen and fits(None):
         return f"{centre} and fit the video's own pixels; leave out --screen"
-    is_central = screen and (abs(middle / screen - 0.5) < 0.1).all()
-    if screen and is_central and fits(screen, "scaled"):
-        return (
-            f"{centre} and spread over the screen, so the video was probably enlarged; add --placement scaled"
-        )
-    if not is_central and fits(guess, "scaled"):
+    if is_middle(guess) and fits(guess, "scaled"):
         option = f"--screen {guess[0]}x{guess[1]}" + ("" if fits(guess) else " --placement scaled")
         problem = "the screen's size is probably wrong" if screen else "they are probably screen pixels"
         return f"{centre}, so {problem}; try {option}"
-    if screen and fits(None):
-        return f"{centre} and fit the video's own pixels; leave out --screen"
     return (
         f"{centre}. Check --screen, say where the video was with --placement WIDTHxHEIGHT+LEFT+TOP, "
         "and see that x and y are in pixels and not swapped"

@@ -73,6 +73,9 @@ def read_watched(settings: GazeSettings, tally: Tally) -> list[Watched]:
     _check_space(watched, looks, settings, tally)
     if not (watched := [video for video in watched if len(video.x)]):
         raise tally.nothing_left(settings.fixations)
+    viewers = {fixation.viewer for fixations in by_name.values() for fixation in fixations}
+    if lost := sorted(viewers.difference(*(video.viewer.tolist() for video in watched))):
+        tally.warnings.append(f"No fixation of {plural(len(lost), 'viewer')} is on a video: {some(lost)}.")
     return watched
 
 
@@ -104,8 +107,9 @@ def _match(
     if not by_name:
         near = difflib.get_close_matches(unknown[0], files, 3) or list(files)
         raise UsageError(
-            f"no video in {settings.fixations} is in {settings.videos}. The table names {some(unknown, 3)}, and "
-            f"the folder has {some(near, 3)}. Rename the files, or choose a column with --columns video=HEADING"
+            f"no video in {settings.fixations} is in {settings.videos}. "
+            f"The table names {some(unknown, 3)}, and the folder has {some(near, 3)}. "
+            "Rename the files, or choose another column with --columns video=HEADING"
         )
     if unknown:
         tally.warnings.append(f"{settings.videos} has no file for {some(unknown)}.")
@@ -156,9 +160,9 @@ def _frames(
         return zeros, zeros, np.ones(len(fixations), bool)
     if any(fixation.when.clock is None for fixation in fixations):
         raise UsageError(
-            f"{settings.fixations} does not say when each fixation on {name} was. Export VIDEO_FRAME_INDEX_START "
-            "and _END, or name times that count from the video's start: --columns start=HEADING,end=HEADING, "
-            "with --time-unit ms if need be"
+            f"{settings.fixations} does not say when each fixation on {name} was. "
+            "Export VIDEO_FRAME_INDEX_START and _END, or name times that count from the video's start "
+            "with --columns start=HEADING,end=HEADING, and --time-unit ms if need be"
         )
     start, end = np.array([fixation.when[1:] for fixation in fixations]).T
     timed = np.array([fixation.when.clock == "seconds" for fixation in fixations])
@@ -169,12 +173,12 @@ def _frames(
     lengths = (end - start)[timed & np.isfinite(start) & np.isfinite(end)]
     if len(lengths) and (usual := np.median(lengths)) > _LONGEST_USUAL_FIXATION_S:
         raise UsageError(
-            f"the fixations on {name} last about {usual:,.0f} s each, so the times in {settings.fixations} are "
-            "probably milliseconds; add --time-unit ms"
+            f"the fixations on {name} last about {usual:,.0f} s each, "
+            f"so the times in {settings.fixations} are probably milliseconds; add --time-unit ms"
         )
     during = np.ones(len(fixations), bool)
     for reason, fails in (
-        ("while no video played", np.isnan(start)),
+        ("without a frame or time", np.isnan(start)),
         ("ending before they start", end < start),
         ("before the video's start", last < 0),
         (_TOO_LATE, first >= count),
@@ -189,9 +193,9 @@ def _check_time(during: int, settings: GazeSettings, tally: Tally) -> None:
     late = tally.dropped[_TOO_LATE]
     if late > _WARNS * (late + during):
         problem = (
-            f"{late / (late + during):.0%} of the fixations in {settings.fixations} come after their video's end. "
-            "The times are probably milliseconds (add --time-unit ms), or count from the start of the trial "
-            "and not of the video, or the files are shorter than those that were shown"
+            f"{late / (late + during):.0%} of the fixations in {settings.fixations} come after their "
+            "video's end. The times are probably milliseconds (add --time-unit ms), or count from the start "
+            "of the trial and not of the video, or the files are shorter than those that were shown"
         )
         if late > _STOPS * (late + during):
             raise UsageError(problem)
