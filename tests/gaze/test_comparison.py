@@ -249,7 +249,7 @@ def test_quartiles_and_complexity():
 
 
 def test_class_shares_on_known_masks(lab, tmp_path):
-    """A thing covers the top left quarter, and stuff the right half. Two of three viewers look at the thing."""
+    """A thing covers the top left quarter, and stuff the right half. Two of three viewers look left."""
     mask = np.full(SIZE[::-1], 255, np.uint8)
     mask[:60, :80], mask[:, 80:] = 7, 90
     crowded = mask.copy()
@@ -341,7 +341,7 @@ def test_the_real_samples(tmp_path):
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["fixations"]["kept"] + sum(results["fixations"]["dropped"].values()) == 32406
     assert results["human_human"]["intervals"]["nss"][0] > 2 > results["shuffled"]["intervals"]["nss"][1]
-    with pytest.raises(UsageError, match="try --screen 1920x1080$"):
+    with pytest.raises(UsageError, match=r"try --screen 1920x1080$"):
         clipgist.gaze(lami / "fixation_report_video.tsv", lami / "videos", tmp_path)
     with pytest.raises(UsageError, match="no video in"):
         clipgist.gaze(lami / "KKTest1_VideoFixations_report.csv", lami / "videos", tmp_path)

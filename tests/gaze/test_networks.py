@@ -76,7 +76,7 @@ def tiny_maskformer(folder, classes, favourite):
     import transformers
 
     torch.manual_seed(0)
-    backbone = transformers.MaskFormerSwinConfig(
+    backbone = transformers.SwinConfig(
         embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_features=[f"stage{n}" for n in range(1, 5)]
     )
     decoder = transformers.DetrConfig(
@@ -93,7 +93,7 @@ def tiny_maskformer(folder, classes, favourite):
     with torch.no_grad():
         network.class_predictor.bias[favourite] = 50
         network.model.pixel_level_module.decoder.mask_projection.bias.fill_(10)
-        network.mask_embedder.layers[-1][0].bias.fill_(10)
+        list(network.mask_embedder.parameters())[-1].fill_(10)
     network.save_pretrained(folder)
     transformers.MaskFormerImageProcessor(size={"shortest_edge": 64, "longest_edge": 96}).save_pretrained(
         folder

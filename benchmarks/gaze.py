@@ -1,0 +1,120 @@
+"""The gaze metrics against a loop of scikit-learn and SciPy, and the command at the paper's size."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from clipgist.evaluation.density import SIDE, blurred, cells_of, on_grid
+from clipgist.evaluation.saliency import METRICS, Map, Points, compare
+from clipgist.tables.writing import to_csv
+from clipgist.video.walk import write_walk
+from tools import plain_saliency as plain
+from tools.usage import measure
+
+SCREEN, SIGMA, VIEWERS = (1024, 768), 13.35, 20
+# Like Memento10k's and VideoMem's: size, seconds, frames a second, and frames that the model sees.
+KINDS = (((640, 360), 3, 30, 5), ((1024, 576), 7, 24, 7))
+RUNS = {
+    "the paper's settings": ["--maps", "sparse.npz", "--preset", "paper"],
+    "the defaults": ["--maps", "sparse.npz"],
+    "the defaults with a map for every frame, so 20 frames a video": ["--maps", "dense.npz"],
+}
+
+
+def looks(random: np.random.Generator, size: tuple[int, int], count: int) -> np.ndarray:
+    """Fixations around three places in a picture, as x and y."""
+    places = random.uniform(0.15, 0.85, (3, 2)) * size
+    return (random.choice(places, count) + random.normal(0, 25, (count, 2))).clip(0, np.subtract(size, 1)).T
+
+
+def compare_metrics(frames: int) -> None:
+    """Half are a model's 7x7 map against 20 viewers' eyes, and half are 10 viewers' against 10 others'."""
+    random, size, cases = np.random.default_rng(0), KINDS[0][0], []
+    for number in range(frames):
+        x, y = looks(random, size, 2 * VIEWERS).astype(int)
+        if number % 2:
+            guess = on_grid(random.random((7, 7), np.float32))
+        else:
+            guess, x, y = blurred(x[::2], y[::2], size, (SIGMA, SIGMA)), x[1::2], y[1::2]
+        cases.append((guess, blurred(x, y, size, (SIGMA, SIGMA)), x, y, cells_of(x, y, size)))
+
+    def ours(guess, truth, x, y, cells):
+        truth = blurred(x, y, size, (SIGMA, SIGMA)) if truth is None else truth
+        return compare(Map.scaled(guess), Map.scaled(truth), Points.at(cells))
+
+    def theirs(guess, truth, x, y, cells):
+        truth = plain.gaze_map(x, y, size, SIGMA) if truth is None else truth
+        return plain.metrics(plain.scaled(guess), plain.scaled(truth), *np.divmod(cells, SIDE))
+
+    unblurred = [(guess, None, *rest) for guess, _, *rest in cases]
+    for name, given in (("From ready maps", cases), ("From fixations", unblurred)):
+        seconds, found = np.zeros(2), ([], [])
+        for start in range(0, frames, 50):  # In turns, so that a busy machine slows both.
+            for side, method in enumerate((ours, theirs)):
+                began = time.perf_counter()
+                found[side].extend(method(*case) for case in given[start : start + 50])
+                seconds[side] += time.perf_counter() - began
+        own, other = 1000 * seconds / frames
+        gaps = zip(METRICS, np.abs(np.subtract(*found)).max(axis=0), strict=True)
+        print(f"{name}: {own:.2f} ms a frame, against {other:.2f}: {other / own:.0f}x")
+        print("  Largest differences:", ", ".join(f"{metric} {gap:.0e}" for metric, gap in gaps))
+
+
+def make_experiment(folder: Path, videos: int) -> int:
+    """Drawn videos, an EyeLink report of both eyes, and random maps. Gives the number of fixations."""
+    random, rows, sparse, dense = np.random.default_rng(0), [], {}, {}
+    (folder / "videos").mkdir()
+    for number in range(videos):
+        size, seconds, rate, seen = KINDS[number % 2]
+        name, frames = f"{number}.mp4", seconds * rate
+        if number < len(KINDS):
+            write_walk(folder / "videos" / name, seconds=seconds, size=size, rate=rate)
+        else:
+            shutil.copy(folder / f"videos/{number % 2}.mp4", folder / "videos" / name)
+        sparse[name], dense[name] = random.random((seen, 7, 7)), random.random((frames, 7, 7))
+        starts = np.arange(0, frames, rate // 3).tolist()
+        points = looks(random, size, VIEWERS * len(starts)).T + np.subtract(SCREEN, size) / 2
+        for place, point in enumerate(points):
+            viewer, start = place // len(starts), starts[place % len(starts)]
+            for eye in ("LEFT", "RIGHT"):
+                x, y = (point + random.normal(0, 4, 2)).round(1).tolist()
+                rows.append(
+                    {"RECORDING_SESSION_LABEL": viewer, "TRIAL_INDEX": number, "EYE_USED": eye}
+                    | {"CURRENT_FIX_X": x, "CURRENT_FIX_Y": y, "video_clip": name}
+                    | {"VIDEO_FRAME_INDEX_START": start, "VIDEO_FRAME_INDEX_END": start + rate // 3 - 1}
+                )
+    (folder / "fixations.csv").write_bytes(to_csv(rows))
+    np.savez(folder / "sparse.npz", **sparse)
+    np.savez(folder / "dense.npz", **dense)
+    return len(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=600, help="for the metrics; 0 skips them")
+    parser.add_argument("--videos", type=int, default=280, help="for the command; 0 skips it")
+    parser.add_argument("--run", type=int, choices=range(len(RUNS)), help="only this run of the command")
+    arguments = parser.parse_args()
+    if arguments.frames:
+        with threadpool_limits(1):
+            compare_metrics(arguments.frames)
+    if not arguments.videos:
+        return
+    with tempfile.TemporaryDirectory() as temporary:
+        print(f"{arguments.videos} videos, {make_experiment(Path(temporary), arguments.videos):,} fixations")
+        command = ["env", "-C", temporary, sys.executable, "-m", "clipgist", "gaze", "fixations.csv"]
+        command += ["--videos", "videos", "--out", "out", "--screen", "{}x{}".format(*SCREEN)]
+        for number, (name, options) in enumerate(RUNS.items()):
+            if arguments.run in (None, number):
+                usage = measure([*command, *options])
+                print(f"With {name}: {usage.seconds:.0f} s, at most {usage.total_mb:,.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
