@@ -8,7 +8,7 @@ MODEL = demo/model
 export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo model serve test test-long lint bench bench-study bench-serve soak bench-memory bench-scale bench-gpu
+.PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
 .PHONY: bench-pathways check-vllm check-weights
 
 install: .venv/.installed
@@ -47,7 +47,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-memory bench-scale bench-study: .venv/.installed
+bench-memory bench-scale bench-study bench-gaze: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-gpu bench-serve bench-pathways: .venv/.installed-dev
