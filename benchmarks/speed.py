@@ -30,7 +30,7 @@ def timed(*arguments: object) -> float:
 def ours(source: Path, windows: str = "full") -> tuple[float, int]:
     """The whole command's time, and the clips that it stored."""
     with tempfile.TemporaryDirectory() as store:
-        seconds = timed("extract", source, "--out", store, "--windows", windows)
+        seconds = timed("extract", source, "--out", store, "--windows", windows, "--address", "local")
         return seconds, pq.read_table(f"{store}/clips").num_rows
 
 

@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -86,36 +86,22 @@ def chat(monkeypatch):
 
 
 @pytest.fixture
-def inline(monkeypatch, child):
-    return run_inline(monkeypatch, child)
+def inline(monkeypatch):
+    return run_inline(monkeypatch)
 
 
-def run_inline(monkeypatch, child):
-    """Runs `extract` with the real planner, decoder, encoder and store, but calls them without Ray.
-
-    Gives the list of clips that were decoded.
-    """
-    from clipgist.features.asking import Asker
-    from clipgist.features.encoding import encode_clips
-    from clipgist.features.guarded import guarded_decode
+def run_inline(monkeypatch):
+    """Makes `extract` take every job for a small one, and start no Ray. Gives the clips that it decodes."""
     from clipgist.features.work import Clip
-    from clipgist.pipeline import cluster, rounds
-    from clipgist.pipeline.resources import Capacity
+    from clipgist.pipeline import rounds, small
 
     decoded = []
 
-    def run_tasks(tasks, recipe, resources, stall_seconds):
-        ask = Asker(recipe)
-        for piece in (piece for task in tasks for piece in task):
-            for item in guarded_decode(child, piece, recipe, stall_seconds=stall_seconds):
-                if isinstance(item, Clip):
-                    encode_clips([item], batch_size=4)
-                    ask([item])
-                    decoded.append(item)
-                yield item
+    def run_here(*arguments, **options):
+        for item in small.run_here(*arguments, **options):
+            decoded.extend([item] * isinstance(item, Clip))
+            yield item
 
-    monkeypatch.setattr(rounds, "run_tasks", run_tasks)
-    monkeypatch.setattr(cluster, "connect", lambda address: nullcontext())
-    monkeypatch.setattr(cluster, "check_shared", lambda files: None)
-    monkeypatch.setattr(rounds, "capacity", lambda: Capacity(2, 0, 2))
+    monkeypatch.setattr(rounds, "run_here", run_here)
+    monkeypatch.setattr(rounds, "is_small", lambda *_: True)
     return decoded

@@ -16,6 +16,10 @@ class VideoError(ClipgistError):
     """One file is not a usable video, and reading it again would not help."""
 
 
+class InterruptedRoundError(ClipgistError):
+    """Ray gave up on a plan. What had arrived is good."""
+
+
 def cause(error: OSError) -> str:
     """The system's words for an error, without its number."""
     return error.strerror or str(error)

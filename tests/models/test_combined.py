@@ -18,7 +18,7 @@ PATHWAYS = "gist,keywords,keywords.average,audio"
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory, child):
+def world(tmp_path_factory):
     """Seven videos of three clips, whose heat is their brightness. One has no sound."""
     folder, random = tmp_path_factory.mktemp("combined"), np.random.default_rng(0)
     (videos := folder / "videos").mkdir()
@@ -30,7 +30,7 @@ def world(tmp_path_factory, child):
             add_sound(mute, path, random.normal(size=3 * 48000) * np.repeat(heat, 48000) / 9)
         path.with_suffix(".info.json").write_text(json.dumps(info(path.stem, 3, heat.tolist())))
     with ChatServer() as server, pytest.MonkeyPatch.context() as patch:
-        run_inline(patch, child)
+        run_inline(patch)
         patch.setenv(URL, server.url)
         cutting = {"clip_seconds": 1, "stride_seconds": 1, "audio_model": write_tiny_ears(folder / "ears")}
         assert clipgist.extract(videos, folder / "store", features=PATHWAYS, **cutting).ok

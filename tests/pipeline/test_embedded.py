@@ -18,7 +18,7 @@ import pytest
 
 from clipgist import extract
 from tests.stores import assert_same, rows, vectors
-from tools.processes import alive, clipgist, family, kill, start, title, wait_for
+from tools.processes import alive, clipgist, family, invoke, kill, start, title, wait_for
 
 
 def is_loopback(address):
@@ -41,7 +41,9 @@ def test_a_whole_run(tmp_path, walk, inline, ray_folder):
     (videos / "empty.mp4").touch()
     env = os.environ | {"HOME": str(home), "RAY_TMPDIR": ray_folder}
     seen, sockets = {}, set()
-    with start("extract", videos, "--out", store, "--windows", "1,full", env=env) as process:
+    with start(
+        "extract", videos, "--out", store, "--windows", "1,full", "--address=local", env=env
+    ) as process:
 
         def watch():
             for member in family(process):
@@ -112,20 +114,23 @@ def test_the_private_ray_needs_no_help_from_the_environment(monkeypatch):
     assert dict(os.environ) == before
 
 
-def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder):
+@pytest.mark.parametrize("where", [[], ["--address=local"]], ids=["in process", "on Ray"])
+def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder, where):
     arguments = ["extract", walk, "--out", tmp_path / "s", "--clip-seconds", 1, "--stride-seconds", 0.1]
-    with start(*arguments, start_new_session=True, env=os.environ | {"RAY_TMPDIR": ray_folder}) as process:
+    with start(
+        *arguments, *where, start_new_session=True, env=os.environ | {"RAY_TMPDIR": ray_folder}
+    ) as process:
         try:
             wait_for(lambda: len(list(tmp_path.glob("s/gist/*"))) > 1)
             started = family(process)
-            second = clipgist(*arguments)
+            second = invoke(*arguments)
             os.killpg(process.pid, signal.SIGINT)
             _, messages = process.communicate(timeout=30)
             assert not alive(started)
         finally:
             kill(family(process))
-    assert second[0] == 1
-    assert "another run is writing" in second[2]
+    assert second.exit_code == 1
+    assert "another run is writing" in second.stderr
     assert (process.returncode, os.listdir(ray_folder)) == (130, [])
     assert "Interrupted" in messages
     assert "Traceback" not in messages
@@ -133,11 +138,22 @@ def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder)
     assert "1 unfinished" in clipgist("status", tmp_path / "s")[1]
 
 
+def test_a_small_job_does_not_even_import_ray(tmp_path, walk):
+    script = f"""
+import sys, clipgist
+assert clipgist.extract({str(walk)!r}, "s", progress=False).new_clips == 5
+assert "ray" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=200)
+    assert len(vectors(tmp_path / "s")) == 5
+
+
 def test_python_can_extract_twice_and_keeps_its_environment(tmp_path, walk):
     script = f"""
 import os, ray, clipgist
 for window in (1, 3):
-    assert clipgist.extract({str(walk)!r}, "s", windows=window, progress=False).new_clips == 5
+    summary = clipgist.extract({str(walk)!r}, "s", windows=window, address="local", progress=False)
+    assert summary.new_clips == 5
 assert not ray.is_initialized() and "RAY_AUTH_TOKEN" not in os.environ
 """
     done = subprocess.run(

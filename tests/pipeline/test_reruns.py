@@ -8,7 +8,7 @@ import pytest
 
 import clipgist
 from clipgist import ClipgistError, UsageError
-from clipgist.pipeline import cluster, rounds
+from clipgist.pipeline import rounds
 from tests.media import street, write
 from tests.stores import assert_same, rows, snapshot, vectors
 
@@ -42,7 +42,7 @@ def run(inline, videos, store):
 def test_nothing_to_do_starts_no_ray_and_writes_nothing(run, store, monkeypatch):
     assert run()[1] == ["a0", "a1", "a2", "b0"]
     before = snapshot(store)
-    monkeypatch.delattr(cluster, "connect")
+    monkeypatch.delattr(rounds.Rounds, "run")
     summary, _ = run()
     assert (summary.ok, summary.clips, summary.new_clips, snapshot(store)) == (True, 4, 0, before)
 
@@ -215,13 +215,13 @@ def test_awkward_names(run, videos, store):
 
 
 def test_a_file_that_kills_its_worker_fails_alone(run, monkeypatch):
-    run_tasks = rounds.run_tasks
+    run_tasks = rounds.run_here
 
     def dying_at_a(tasks, *args, **options):
         reached = [list(takewhile(lambda piece: piece.file_id != "a", task)) for task in tasks]
         return run_tasks(reached, *args, **options)
 
-    monkeypatch.setattr(rounds, "run_tasks", dying_at_a)
+    monkeypatch.setattr(rounds, "run_here", dying_at_a)
     summary, done = run()
     assert (done, [problem.reason[:23] for problem in summary.problems]) == (
         ["b0"],
@@ -233,7 +233,7 @@ def test_a_cluster_that_keeps_stopping_ends_the_run(run, monkeypatch):
     def stop(*_, **__):
         raise rounds.InterruptedRoundError("no actor starts")
 
-    monkeypatch.setattr(rounds, "run_tasks", stop)
+    monkeypatch.setattr(rounds, "run_here", stop)
     with pytest.raises(ClipgistError, match="3 times running: no actor starts"):
         run()
 

@@ -32,7 +32,7 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory, child):
+def s3(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weed")
     identity = {
         "name": "test",
@@ -61,7 +61,6 @@ def s3(tmp_path_factory, child):
                 "AWS_SECRET_ACCESS_KEY": "secret",
             }.items():
                 patch.setenv(name, value)
-            child.close()  # The next one inherits these.
 
             def listening():
                 with suppress(OSError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
@@ -90,7 +89,7 @@ def test_from_a_bucket_to_a_bucket(s3, walk, inline, tmp_path):
     upload(shutil.copy(walk, tmp_path / "videos/a b#?%20.mp4"), "in/a b#?%20.mp4")
     upload(write(tmp_path / "videos/b.mkv", street()), "in/b.mkv")
     arguments = ["extract", "s3://bucket/in/", "--out", "s3://bucket/store", "--save-images"]
-    status, _, messages = clipgist(*arguments)
+    status, _, messages = clipgist(*arguments, "--address=local")
     assert status == 0, messages
     assert "nothing new to compute" in clipgist(*arguments)[1]
     upload(write(tmp_path / "videos/b.mkv", street(seed=2)), "in/b.mkv")

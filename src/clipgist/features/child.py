@@ -20,6 +20,8 @@ T = TypeVar("T")
 _TICK_SECONDS = 0.25
 _START_SECONDS = 120
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+# A child that was started with other values of these is not used again.
+_CREDENTIALS = ("AWS_", "GOOGLE_")
 # glibc otherwise hands large buffers back to the system, and each reuse pays for fresh pages.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
@@ -37,6 +39,7 @@ class Child:
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._credentials: dict[str, str] = {}
 
     def stream(
         self, function: Callable[..., Iterator[T]], *args: object, stall_seconds: float
@@ -78,8 +81,10 @@ class Child:
             connection.close()
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
-        if self._running and self._running[0].poll() is not None:
+        credentials = {name: value for name, value in os.environ.items() if name.startswith(_CREDENTIALS)}
+        if self._running and (self._running[0].poll() is not None or credentials != self._credentials):
             self.close()
+        self._credentials = credentials
         if not self._running:
             ours, theirs = Pipe()
             with theirs:

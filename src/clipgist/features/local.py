@@ -1,49 +1,91 @@
-"""The pass in this process, without Ray: a child decodes while the caller's threads encode."""
+"""The pass in this process, without Ray: a child decodes while threads encode and ask."""
 
 import atexit
 import os
+import threading
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
+from typing import Protocol, TypeVar
 
+from clipgist.features import networks
 from clipgist.features.asking import Asker, check_answered
 from clipgist.features.child import Children
 from clipgist.features.encoding import encode_clips
 from clipgist.features.guarded import guarded_decode
-from clipgist.features.networks import start_encoders
 from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
 from clipgist.settings.extract import STALL_SECONDS
 
+T = TypeVar("T", covariant=True)
+
 # More than this, and the one thread that adds up the frames is what holds a video back.
 MAX_THREADS = 8
-_BATCH_SIZE = 8
+_BATCH_SIZE, _CLIPS_AHEAD = 8, 8
 
 children = Children()
 atexit.register(children.close)
+
+
+class Promise(Protocol[T]):
+    def result(self) -> T: ...
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def working_ahead(
+    items: Iterable[Clip | PieceEnd], begin: Callable[[Clip], Promise[T]], most: int = _CLIPS_AHEAD
+) -> Iterator[T | PieceEnd]:
+    """What becomes of each clip, in order. Decoding goes on while up to `most` are being worked on."""
+    waiting: deque[Promise[T]] = deque()
+    for item in items:
+        if isinstance(item, Clip):
+            waiting.append(begin(item))
+        while len(waiting) > (most if isinstance(item, Clip) else 0):
+            yield waiting.popleft().result()
+        if isinstance(item, PieceEnd):
+            yield item
+
+
+class LocalPass:
+    """Up to `lanes` threads may run pieces through it at once, each with `threads` to decode and encode."""
+
+    def __init__(self, recipe: Recipe, *, threads: int, lanes: int = 1, cells: bool = False) -> None:
+        self._recipe, self._cells, self._turns = recipe, cells, threading.Semaphore(lanes)
+        self._threads = min(threads, MAX_THREADS)
+        self._loading, self._asker = networks.start_encoders(recipe), Asker(recipe)
+        self._pool = ThreadPoolExecutor(max(lanes, recipe.concurrency))
+
+    def run(self, piece: Piece, *, stall_seconds: float = STALL_SECONDS) -> Iterator[Clip | PieceEnd]:
+        with children.borrow() as child:
+            items = guarded_decode(
+                child, replace(piece, threads=self._threads), self._recipe, stall_seconds=stall_seconds
+            )
+            most = max(_CLIPS_AHEAD, self._recipe.concurrency)
+            yield from working_ahead(items, lambda clip: self._pool.submit(self._finish, clip), most)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._asker.close()
+
+    def _finish(self, clip: Clip) -> Clip:
+        if [loading.result() for loading in self._loading]:
+            with self._turns:
+                networks.use_threads(self._threads)
+                encode_clips([clip], batch_size=_BATCH_SIZE, cells=self._cells)
+        self._asker([clip])
+        return clip
+
+
 def local_pass(
     location: str, recipe: Recipe, *, threads: int | None = None, cells: bool = False
 ) -> Iterator[Clip | PieceEnd]:
     """A whole video's clips with their features, pooled or by cell, and then its end."""
-    start_encoders(recipe)
-    piece = Piece("", location, threads=min(threads or cores(), MAX_THREADS))
-    asked: deque[tuple[Future[None], Clip]] = deque()
-    with children.borrow() as child, closing(Asker(recipe)) as asker:
-        for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
-            is_clip = isinstance(item, Clip)
+    with closing(LocalPass(recipe, threads=threads or cores(), cells=cells)) as own:
+        for item in own.run(Piece("", location)):
             if isinstance(item, Clip):
-                encode_clips([item], batch_size=_BATCH_SIZE, cells=cells)
-                asked.append((asker.submit(item), item))
-            while len(asked) >= (recipe.concurrency if is_clip else 1):
-                answered, clip = asked.popleft()
-                answered.result()
-                check_answered(clip)
-                yield clip
-            if not is_clip:
-                yield item
+                check_answered(item)
+            yield item

@@ -80,9 +80,14 @@ class Recipe:
         return {name: variant for name, variant in found if isinstance(variant, kind)}
 
     @property
+    def images(self) -> int:
+        """How many of each clip go through a ResNet."""
+        return len(self.windows(GIST)) + sum(variant.frames for variant in self.of_kind(Frames).values())
+
+    @property
     def encodes(self) -> bool:
         """Whether it needs a network besides those of keywords."""
-        return bool(self.windows(GIST) or self.of_kind(Audio) or self.of_kind(Frames))
+        return bool(self.images or self.of_kind(Audio))
 
     @property
     def route(self) -> Route | None:

@@ -14,20 +14,16 @@ from clipgist.errors import ClipgistError, UsageError, cause
 from clipgist.features.child import KEEP_FREED_MEMORY
 from clipgist.inputs.sources import Found
 from clipgist.pipeline.embedded import embedded_ray
+from clipgist.pipeline.small import named_cluster
 
 _CHECKED_FILES = 32
 _CONNECT_SECONDS = 20
 
 
-def is_private(address: str | None) -> bool:
-    """Whether `connect` would start a Ray of its own."""
-    return not ray.is_initialized() and (address or os.environ.get("RAY_ADDRESS") or "local") == "local"
-
-
 @contextmanager
 def connect(address: str | None) -> Iterator[None]:
     """Use the Ray that this process is in, or the one that it is pointed at, or else a private one."""
-    address = address or os.environ.get("RAY_ADDRESS")
+    address = named_cluster(address)
     if ray.is_initialized():
         yield
     elif address and address != "local":

@@ -9,9 +9,8 @@ from typing import Any
 import ray
 import ray.data
 
-from clipgist.encoders.variants import Frames
-from clipgist.errors import ClipgistError
-from clipgist.features.work import GIST, Clip, Piece, PieceEnd, Recipe
+from clipgist.errors import ClipgistError, InterruptedRoundError
+from clipgist.features.work import Clip, Piece, PieceEnd, Recipe
 from clipgist.pipeline import stages
 from clipgist.pipeline.resources import Resources
 from clipgist.video.shrink import CROPPED
@@ -22,12 +21,8 @@ _QUESTION_BYTES = 2 << 20
 _ASKED_BATCHES = 4
 
 
-class InterruptedRoundError(ClipgistError):
-    """Ray gave up on the plan. What had arrived is good."""
-
-
 def run_tasks(
-    tasks: Sequence[Sequence[Piece]], recipe: Recipe, resources: Resources, *, stall_seconds: float
+    tasks: Sequence[Sequence[Piece]], recipe: Recipe, *, resources: Resources, stall_seconds: float
 ) -> Generator[Clip | PieceEnd, None, None]:
     """Results as they come, in any order. Those of a lost worker do not come.
 
@@ -45,11 +40,12 @@ def run_tasks(
             max_retries=0,
         )
         if recipe.encodes:
-            images = len(recipe.windows(GIST)) + sum(v.frames for v in recipe.of_kind(Frames).values())
             dataset = dataset.map_batches(
                 stages.Encode,
                 fn_constructor_args=(recipe, resources.batch_size),
-                batch_size=max(resources.batch_size // max(images, 1), 1) if resources.encoder_gpus else None,
+                batch_size=max(resources.batch_size // max(recipe.images, 1), 1)
+                if resources.encoder_gpus
+                else None,
                 num_cpus=resources.encoder_cpus,
                 num_gpus=resources.encoder_gpus,
                 **_pool(resources.max_encoders, resources.encoder_threads),

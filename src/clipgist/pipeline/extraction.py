@@ -15,6 +15,8 @@ from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import JOB_FOLDER, apply_blacklist, identify
 from clipgist.inputs.sources import Found, find_files
 from clipgist.pipeline.choices import choose
+from clipgist.pipeline.rounds import Rounds
+from clipgist.pipeline.small import is_private
 from clipgist.pipeline.survey import estimate
 from clipgist.progress import Progress
 from clipgist.settings.base import PathLike
@@ -109,11 +111,11 @@ def extract(
 
 
 def _has_gpus(address: str | None, connection: ExitStack) -> bool:
+    if is_private(address):
+        return networks.has_gpu()
     from clipgist.pipeline import cluster
     from clipgist.pipeline.capacity import capacity
 
-    if cluster.is_private(address):
-        return networks.has_gpu()
     connection.enter_context(cluster.connect(address))
     return capacity().gpus >= 1
 
@@ -154,9 +156,6 @@ def _finish_files(
     ledger.commit()
     if not ledger.unfinished:
         return
-    from clipgist.pipeline.cluster import is_private
-    from clipgist.pipeline.rounds import Rounds
-
     recipe = ledger.needed()
     if is_private(settings.address):  # A cluster's workers fetch their own.
         networks.fetch(recipe, display.stage)

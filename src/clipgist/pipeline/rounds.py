@@ -1,21 +1,21 @@
-"""Running the unfinished files on a cluster until none is left."""
+"""Running the unfinished files until none is left."""
 
 import time
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
 
-from clipgist.errors import ClipgistError
+from clipgist.errors import ClipgistError, InterruptedRoundError
+from clipgist.features.local import children, cores
 from clipgist.features.outcome import FAILED
-from clipgist.features.work import Clip, Recipe
+from clipgist.features.work import Clip, PieceEnd, Recipe
 from clipgist.inputs.sources import Found
-from clipgist.pipeline import cluster
-from clipgist.pipeline.capacity import capacity
-from clipgist.pipeline.dataset import InterruptedRoundError, run_tasks
 from clipgist.pipeline.patience import Patience
 from clipgist.pipeline.resources import Capacity, plan_resources
+from clipgist.pipeline.small import is_small, named_cluster, run_here
 from clipgist.pipeline.survey import Estimate
-from clipgist.pipeline.tasks import plan_tasks, size_up
+from clipgist.pipeline.tasks import FileWork, plan_tasks, size_up
 from clipgist.progress import Progress
 from clipgist.settings.extract import ExtractSettings
 from clipgist.store.ledger import Ledger
@@ -26,6 +26,8 @@ _FIRST_COMMIT_SECONDS, _COMMIT_SHARE, _LONGEST_COMMIT_SECONDS = 2, 0.25, 120
 _ROWS_A_COMMIT, _BYTES_A_COMMIT = 2048, 32 << 20
 # After this many failed requests running, the fault is the server's and not a clip's.
 _FAILURES_RUNNING = 64
+
+_Run = Callable[..., Generator[Clip | PieceEnd, None, None]]
 
 
 class Rounds:
@@ -47,16 +49,12 @@ class Rounds:
 
     def run(self) -> None:
         ledger, fruitless = self._ledger, 0
-        self._progress.stage("Starting Ray")
-        with cluster.connect(self._settings.address):
-            self._progress.stage("Finding what the cluster has")
-            found = capacity()
-            cluster.check_shared([self._files[file_id] for file_id in ledger.unfinished])
+        with self._workers() as (found, run):
             while ledger.unfinished:
                 before, stopped = (ledger.new_clips, len(ledger.unfinished)), None
                 try:
                     # A file that gets its worker killed must not take the files behind it along.
-                    self._round(found, grouped=not fruitless)
+                    self._round(found, run, grouped=not fruitless)
                 except InterruptedRoundError as error:
                     stopped = error
                 finally:
@@ -66,6 +64,27 @@ class Rounds:
                     self._give_up(stopped)
                 if ledger.unfinished:
                     self._progress.note(f"Workers were lost; going on with {len(ledger.unfinished):,} files.")
+
+    @contextmanager
+    def _workers(self) -> Iterator[tuple[Capacity, _Run]]:
+        if not named_cluster(self._settings.address) and is_small(self._work(), self._recipe):
+            yield Capacity(cores(), 0, cores()), run_here
+            return
+        self._progress.stage("Starting Ray")
+        children.close()
+        from clipgist.pipeline import cluster
+        from clipgist.pipeline.capacity import capacity
+        from clipgist.pipeline.dataset import run_tasks
+
+        with cluster.connect(self._settings.address):
+            self._progress.stage("Finding what the cluster has")
+            found = capacity()
+            cluster.check_shared([self._files[file_id] for file_id in self._ledger.unfinished])
+            yield found, partial(run_tasks, resources=plan_resources(found, self._recipe.route))
+
+    def _work(self) -> list[FileWork]:
+        pieces = (self._ledger.piece(one, self._files[one].location) for one in self._ledger.unfinished)
+        return [size_up(piece, self._estimates[piece.file_id], self._recipe) for piece in pieces]
 
     def _give_up(self, stopped: Exception | None) -> None:
         if stopped:
@@ -79,27 +98,17 @@ class Rounds:
             )
         self._ledger.commit()
 
-    def _round(self, found: Capacity, *, grouped: bool) -> None:
+    def _round(self, found: Capacity, run: _Run, *, grouped: bool) -> None:
         ledger, recipe = self._ledger, self._recipe
-        resources = plan_resources(found, recipe.route)
-        expected: Counter[str] = Counter()
-        work = []
-        for file_id in ledger.unfinished:
-            work.append(
-                size_up(
-                    ledger.piece(file_id, self._files[file_id].location), self._estimates[file_id], recipe
-                )
-            )
-            expected[file_id] = len(work[-1].clips)
-        tasks = plan_tasks(work, resources.slots, grouped=grouped)
+        work = self._work()
+        expected = Counter({file.piece.file_id: len(file.clips) for file in work})
+        tasks = plan_tasks(work, plan_resources(found).slots, grouped=grouped)
         ledger.expect([piece for task in tasks for piece in task])
         del work
         to_come = expected.total()
         patience = Patience(recipe, found, to_come, self._progress.note)
         self._progress.stage(f"Starting the workers for {to_come:,} clips")
-        with closing(
-            run_tasks(tasks, recipe, resources, stall_seconds=self._settings.stall_seconds)
-        ) as results:
+        with closing(run(tasks, recipe, stall_seconds=self._settings.stall_seconds)) as results:
             for item in results:
                 ledger.receive(item)
                 # The total was an estimate, and comes true as files finish.

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import NamedTuple
 
 from clipgist.errors import VideoError
-from clipgist.features.child import Child, ChildLostError
+from clipgist.features.child import ChildLostError
 from clipgist.features.decoding import survey
 from clipgist.features.guarded import describe
+from clipgist.features.local import children
 from clipgist.inputs.sources import Found
 from clipgist.storage import is_remote
 from clipgist.video.reader import VideoFacts
@@ -37,7 +37,7 @@ def estimate(
     opened = by_size[:_OPENED]
 
     def open_each(file_ids: Sequence[str]) -> None:
-        with closing(Child()) as child:
+        with children.borrow() as child:
             for file_id in file_ids:
                 try:
                     [found] = child.stream(survey, files[file_id].location, stall_seconds=stall_seconds)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from clipgist.features.work import GIST, Piece, Recipe
+from clipgist.features.work import Piece, Recipe
 from clipgist.pipeline.survey import Estimate
 from clipgist.video.spans import SECOND
 
@@ -39,7 +39,7 @@ def size_up(piece: Piece, estimate: Estimate, recipe: Recipe) -> FileWork:
     clips = piece.clips_to_do(recipe, estimate.duration)
     seconds = min(grid.stride if len(clips) > 1 else grid.length, grid.length, estimate.duration) / SECOND
     frame_cost = _FRAME_COST + facts.width * facts.height / _PIXELS_A_SECOND
-    cost = seconds * min(facts.frame_rate, 240) * frame_cost + _IMAGE_COST * len(recipe.windows(GIST))
+    cost = seconds * min(facts.frame_rate, 240) * frame_cost + _IMAGE_COST * recipe.images
     fewest = -(-_SHORTEST_PIECE * grid.length // grid.stride)
     if not facts.indexed:
         fewest = max(fewest, len(clips) // _PIECES_WITHOUT_INDEX if facts.splittable else len(clips))

@@ -56,7 +56,8 @@ class _PassSettings(Settings):
         description="Give up on a file when its decoder makes no progress for this long.",
     )
     address: str | None = Field(
-        None, description="The Ray cluster to join. Without this or RAY_ADDRESS, a private Ray is started."
+        None,
+        description="The Ray cluster to join, or RAY_ADDRESS. 'local' is a private Ray, whatever the size.",
     )
     audio_model: Location = Field(
         "vggish", description="vggish, a file of its weights, or an audio encoder on Hugging Face."
