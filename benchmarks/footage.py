@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import cv2
@@ -13,22 +14,41 @@ from clipgist.video.walk import walk_frames
 
 CACHE = Path(".footage")
 RATE = 30
-SIZES = {"360p": (640, 360, 700_000), "1080p": (1920, 1080, 4_500_000)}
+_OPTIONS = {
+    "libx264": {"preset": "veryfast", "bf": "3"},
+    "libvpx-vp9": {"cpu-used": "5", "row-mt": "1"},
+    "libsvtav1": {"preset": "10"},
+}
+
+
+class Form(NamedTuple):
+    width: int
+    height: int
+    rate: int
+    bit_rate: int
+    codec: str = "libx264"
+
+
+SIZES = {"360p": Form(640, 360, RATE, 700_000), "1080p": Form(1920, 1080, RATE, 4_500_000)}
 
 
 def excerpt(size: str, source: Path | None, seconds: int = 60) -> Path:
+    return encoded(SIZES[size], source, seconds)
+
+
+def encoded(form: Form, source: Path | None, seconds: int) -> Path:
     """`source`, or a drawn street, under a swaying camera. It is encoded much as YouTube would."""
-    path = CACHE / f"{source.stem if source else 'drawn'}-{size}-{seconds}.mp4"
+    width, height, rate, bit_rate, codec = form
+    path = CACHE / f"{source.stem if source else 'drawn'}-{height}p{rate}-{codec}-{seconds}.mp4"
     if path.exists():
         return path
     CACHE.mkdir(exist_ok=True)
-    width, height, bit_rate = SIZES[size]
     draft = path.with_suffix(".part")
     with av.open(str(draft), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", RATE, {"preset": "veryfast", "g": str(5 * RATE), "bf": "3"})
+        stream = container.add_stream(codec, rate, _OPTIONS[codec] | {"g": str(5 * rate)})
         stream.width, stream.height, stream.bit_rate, stream.thread_type = width, height, bit_rate, "AUTO"
         stream.codec_context.colorspace = 1
-        for number, image in enumerate(islice(_pictures(source), seconds * RATE)):
+        for number, image in enumerate(islice(_pictures(source), seconds * rate)):
             frame = av.VideoFrame.from_ndarray(_sway(image, number), format="rgb24")
             container.mux(stream.encode(frame.reformat(width, height, "yuv420p", dst_colorspace="itu709")))
         container.mux(stream.encode())
@@ -54,7 +74,7 @@ def looped(source: Path, path: Path, seconds: float) -> Path:
     """`source` again and again, without encoding it again."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as output, av.open(str(source)) as model:
-        stream = output.add_stream_from_template(model.streams.video[0])
+        stream = output.add_stream_from_template(model.streams.video[0], opaque=True)
         length, base = model.streams.video[0].duration, model.streams.video[0].time_base
         for shift in range(0, round(seconds / base), length):
             with av.open(str(source)) as container:

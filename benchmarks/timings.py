@@ -1,0 +1,233 @@
+"""Each feature through each interface, beside its floor. It rewrites the table in docs/timings.md.
+
+Usage: python -m benchmarks.timings [VIDEO] [--only GROUP:ROW]
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+from tools.s3 import s3_server
+
+import clipgist
+from benchmarks import floors, footage
+from benchmarks.footage import Form
+from clipgist import storage
+from tests.browser import open_page
+from tools.isolation import isolated
+from tools.processes import ROOT, Cluster
+from tools.service import serve
+from tools.synthetic import made_up_infos, write_store
+
+PAGE = ROOT / "docs/timings.md"
+HEADER = (
+    "| Feature | Interface | Size | clipgist | Baseline | Its time | Ratio |\n|---|---|---|---|---|---|---|\n"
+)
+# A quick case is run again and again for this long, and its least time counts.
+REPEAT_SECONDS = 6
+
+TINY, SMALL = Form(426, 240, 24, 250_000), Form(1280, 720, 24, 2_000_000)
+SHORT, VP9 = "3 s of 720p24", "1 min of 1080p30 VP9"
+HOURS, FILES, MEDIUM = "2 h of 240p24", "2,000 files of 3 s at 240p24", "10 min of 720p24"
+VIDEOS = {
+    SHORT: (SMALL, 3, 1),
+    VP9: (Form(1920, 1080, 30, 2_500_000, "libvpx-vp9"), 60, 1),
+    "2 min of 1080p25 AV1": (Form(1920, 1080, 25, 2_000_000, "libsvtav1"), 120, 1),
+    "1 min of 2160p60": (Form(3840, 2160, 60, 30_000_000), 60, 1),
+    MEDIUM: (SMALL, 600, 1),
+    HOURS: (TINY, 7200, 1),
+    FILES: (TINY, 3, 2000),
+}
+STORES = {"300 clips": (6, 255), "50,020 clips": (61, 4105)}
+
+Work = Callable[[], object]
+
+
+class Case(NamedTuple):
+    feature: str
+    interface: str
+    size: str
+    ours: Work
+    baseline: str
+    theirs: Work
+
+
+def python(*arguments: object, **options: object) -> Work:
+    """An argument that is a function is called at each run."""
+
+    def run() -> None:
+        words = [str(one() if callable(one) else one) for one in arguments]
+        done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True, **options)
+        assert not done.returncode, done.stdout + done.stderr
+
+    return run
+
+
+command, floor = partial(python, "clipgist"), partial(python, "benchmarks.floors")
+
+
+class Bench:
+    def __init__(self, source: Path | None, folder: Path) -> None:
+        self._source, self._folder, self._numbers = source, folder, count()
+        self.video, self.store, self.model = map(cache, (self._video, self._store, self._model))
+
+    def new(self, suffix: str = "") -> Path:
+        return self._folder / f"{next(self._numbers)}{suffix}"
+
+    def _video(self, size: str) -> Path:
+        form, seconds, files = VIDEOS[size]
+        path = footage.looped(footage.encoded(form, self._source, 5), self.new(".mp4"), seconds)
+        return footage.folder_of(self.new(), [path] * files) if files > 1 else path
+
+    def _store(self, size: str) -> Path:
+        return write_store(self.new(), made_up_infos(*STORES[size]), signal=0.1)
+
+    def _model(self) -> Path:
+        clipgist.train(self.store("300 clips"), path := self.new(), progress=False)
+        return path
+
+
+def extracting(bench: Bench, _: ExitStack) -> Iterator[Case]:
+    for size in VIDEOS:
+        video = bench.video(size)
+        yield Case(
+            "extract",
+            "command",
+            size,
+            command("extract", video, "--out", bench.new),
+            "floor",
+            floor("decode", video),
+        )
+    for size in (SHORT, VP9):
+        video = bench.video(size)
+        ours = partial(lambda video: clipgist.extract(video, bench.new(), progress=False), video)
+        yield Case("extract", "Python", size, ours, "floor, warm", partial(floors.decode, video))
+        ours = command("extract", video, "--out", bench.new, "--features", "frames")
+        yield Case("extract frames", "command", size, ours, "floor", floor("decode", video, 15, "grids"))
+
+
+def on_a_cluster(bench: Bench, stack: ExitStack) -> Iterator[Case]:
+    cluster = stack.enter_context(Cluster(dashboard=True))
+    submit = (
+        "ray.scripts.scripts",
+        "job",
+        "submit",
+        "--address",
+        cluster.dashboard,
+        "--",
+        "python",
+        "jobs/extract.py",
+    )
+    for size in (SHORT, MEDIUM):
+        ours = python(*submit, video := bench.video(size), "--out", bench.new, env=cluster.env)
+        yield Case("extract", "`ray job submit`", size, ours, "floor", floor("decode", video))
+
+
+def in_a_bucket(bench: Bench, stack: ExitStack) -> Iterator[Case]:
+    (folder := bench.new()).mkdir()
+    stack.enter_context(patch.dict(os.environ, stack.enter_context(s3_server(folder))[1]))
+    for size in (SHORT, MEDIUM):
+        video = bench.video(size)
+        storage.put(source := f"s3://bucket/{video.name}", video.read_bytes(), staging="")
+        ours = command("extract", source, "--out", lambda: f"s3://bucket/{bench.new().name}")
+        yield Case("extract, S3 to S3", "command", size, ours, "floor, on disk", floor("decode", video))
+
+
+def scoring(bench: Bench, _: ExitStack) -> Iterator[Case]:
+    model = clipgist.load_model(bench.model())
+    for size in (SHORT, VP9):
+        given = (video := bench.video(size), "--model", bench.model())
+        cold, warm = ("floor", floor("decode", video)), ("floor, warm", partial(floors.decode, video))
+        yield Case("score", "command", size, command("score", *given), *cold)
+        yield Case("score", "Python", size, partial(model.score, video), *warm)
+        for kind in ("png", "mp4"):
+            ours = command("attention", *given, "--out", bench.new(f".{kind}"))
+            yield Case(f"attention, {kind}", "command", size, ours, *cold)
+
+
+def serving(bench: Bench, stack: ExitStack) -> Iterator[Case]:
+    service = stack.enter_context(serve("--model", bench.model()))
+    page = stack.enter_context(open_page())
+
+    def drop(video: Path) -> None:
+        with page.expect_response("**/v1/attention*", timeout=300_000) as answer:
+            page.set_input_files("#file", video)
+        answer.value.finished()
+        page.locator("#working").wait_for(state="hidden")
+
+    page.goto(service.url)
+    for size in (SHORT, VP9):
+        warm = "floor, warm", partial(floors.decode, video := bench.video(size))
+        yield Case("score", "HTTP", size, partial(lambda v: service.post(v).raise_for_status(), video), *warm)
+        yield Case("attention", "web page", size, partial(drop, video), *warm)
+
+
+def on_stores(bench: Bench, _: ExitStack) -> Iterator[Case]:
+    for size in STORES:
+        store = bench.store(size)
+        ours = command("train", store, "--out", bench.new)
+        yield Case("train", "command", size, ours, "untuned scikit-learn", floor("train", store))
+        ours = command("predict", store, "--model", bench.model(), "--out", bench.new(".parquet"))
+        yield Case("predict", "command", size, ours, "read and multiply", floor("predict", store))
+        for name in ("labels", "status"):
+            yield Case(name, "command", size, command(name, store), "read the keys", floor("keys", store))
+
+
+def least_times(case: Case) -> list[float]:
+    """The two sides take turns, so that a drifting machine favours neither."""
+    times, began = ([], []), time.perf_counter()
+    while time.perf_counter() - began < REPEAT_SECONDS or (
+        len(times[0]) < 2 and times[0][0] < REPEAT_SECONDS
+    ):
+        for own, work in zip(times, (case.ours, case.theirs), strict=True):
+            start = time.perf_counter()
+            work()
+            own.append(time.perf_counter() - start)
+    return list(map(min, times))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "source", nargs="?", type=Path, help="a video to make footage of; else a drawn street"
+    )
+    parser.add_argument(
+        "--only", default="", help="two patterns, as in scoring:VP9. The page is left as it is"
+    )
+    options, rows = parser.parse_args(), []
+    footage.CACHE.mkdir(exist_ok=True)
+    with isolated(), tempfile.TemporaryDirectory(dir=footage.CACHE) as folder:
+        bench = Bench(options.source, Path(folder).resolve())
+        for group in (extracting, on_a_cluster, in_a_bucket, scoring, serving, on_stores):
+            wanted, _, pattern = options.only.partition(":")
+            with ExitStack() as stack:
+                for case in group(bench, stack) if re.search(wanted, group.__name__) else ():
+                    if re.search(pattern, " | ".join(case[:3])):
+                        ours, theirs = least_times(case)
+                        cells = [
+                            *case[:3],
+                            f"{ours:.2f} s",
+                            case.baseline,
+                            f"{theirs:.2f} s",
+                            f"{ours / theirs:.2f}",
+                        ]
+                        rows.append(f"| {' | '.join(cells)} |\n")
+                        print(rows[-1], end="", flush=True)
+    if not options.only:
+        before, _, rest = PAGE.read_text().partition(HEADER)
+        PAGE.write_text(before + HEADER + "".join(rows) + "\n" + rest.partition("\n\n")[2])
+
+
+if __name__ == "__main__":
+    main()
