@@ -153,6 +153,9 @@ def test_frames_without_fixations_count_for_nothing(lab, tmp_path):
     ) == (1, 6)
     assert both["model_human"]["nss"] == pytest.approx(first["model_human"]["nss"])
     assert both["model_human"]["nss"] > 5
+    assert (
+        "50% of the compared frames have no fixation; a usual video's last one is 50%" in both["warnings"][0]
+    )
     with pytest.raises(UsageError, match="--frames 0"):
         compare(lab, fixations=save(tmp_path / "f.csv", HEADER, [["a", "p", 5, 5, 0, 0]]))
 

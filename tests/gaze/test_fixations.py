@@ -233,6 +233,7 @@ def test_lesser_misses_are_warnings(read):
         "Most fixations miss b.mp4. Was each shown as --placement says?",
         "No fixation of 1 viewer is on a video: q.",
     ]
+    assert "as A, a for a.mp4" in read(text + "A,p,0,50,50\n")[1].warnings[0]
     assert "would not fit the screen" in read(text, screen="100x100")[1].warnings[0]
 
 
@@ -299,6 +300,7 @@ def test_a_name_finds_its_file_or_says_that_it_could_be_several():
     ]
     with pytest.raises(UsageError, match=r"could be any of day1/a\.mp4, day2/a\.mp4"):
         names.find("a.mp4")
+    assert [names.find(name) for name in ("day3/a.mp4", "D:/lab/Day1/a")] == [None, "day1/a.mp4"]
 
 
 def test_a_broken_video_costs_only_its_own_fixations(lab, tmp_path):

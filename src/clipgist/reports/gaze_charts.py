@@ -47,8 +47,8 @@ def _videos(results: Figures) -> bytes:
                     row + spread,
                     ".",
                     color=_STYLES[name][0],
-                    alpha=0.35,
-                    ms=5,
+                    alpha=0.55,
+                    ms=7,
                     mew=0,
                     rasterized=many,
                 )

@@ -22,6 +22,8 @@ from clipgist.labels.gaze.screen import sigma_of
 from clipgist.progress import Progress
 from clipgist.settings.gaze import GazeSettings
 
+_MANY = 0.25
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -53,7 +55,11 @@ def compare_gaze(sources: Sources, settings: GazeSettings, display: Progress) ->
         contents = []
         for number, (gaze, looked) in enumerate(zip(gazes, looks, strict=True), 1):
             display.stage(f"Finding things and stuff in video {number:,} of {len(gazes):,}")
-            contents.append(contents_of(gaze, looked, sources.masks))
+            try:
+                contents.append(contents_of(gaze, looked, sources.masks.of(gaze), sources.masks.classes))
+            except VideoError as error:
+                tally.failed.append(str(error))
+                contents.append(contents_of(gaze, looked, [], sources.masks.classes))
         columns["objects"] = np.array([own.objects for own in contents])
         if np.isfinite(columns["objects"]).any():
             results["things_and_stuff"] = things_and_stuff(contents, sources.masks.classes, settings.seed)
@@ -65,7 +71,11 @@ def compare_gaze(sources: Sources, settings: GazeSettings, display: Progress) ->
         warnings = [*_leak(gazes, seen.tolist()), *warnings]
         if MODEL in results and seen.any() and not seen.all():
             results["model_human_unseen"] = table.summary(~seen)[MODEL]
-    results = {"finding": finding(results), "warnings": warnings, "failed": tally.failed} | results
+    results = {
+        "finding": finding(results),
+        "warnings": warnings,
+        "failed": sorted(set(tally.failed)),
+    } | results
     results |= {
         "fixations": _counts(gazes, sources, settings),
         "settings": settings.model_dump(),
@@ -108,6 +118,13 @@ def _cautions(gazes: Sequence[Gaze], table: Table) -> Iterator[str]:
     unseen = np.isnan(table.by_video[CENTRE][:, 0])
     if empty := [gaze.video.name for gaze, is_empty in zip(gazes, unseen, strict=True) if is_empty]:
         yield f"No compared frame of {some(empty)} has a fixation."
+    empty_frames = np.isnan(np.concatenate(table.by_frame[CENTRE])[:, 0]).mean()
+    if empty_frames > _MANY:
+        ends = [(gaze.video.last.max() + 1) / gaze.video.outline.frame_count for gaze in gazes]
+        early = f"; a usual video's last one is {np.median(ends):.0%} of the way through" * bool(
+            np.median(ends) < 1 - _MANY
+        )
+        yield f"{empty_frames:.0%} of the compared frames have no fixation{early}."
     if len(gazes) < MIN_VIDEOS:
         yield f"Intervals need {MIN_VIDEOS} videos" + ", and the shuffled baseline 2" * (len(gazes) < 2) + "."
 

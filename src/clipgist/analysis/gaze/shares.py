@@ -1,6 +1,6 @@
 """Things against stuff: each class's share of the pixels, of the gaze and of the attention."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from clipgist.analysis.gaze.agreement import mean
 from clipgist.analysis.gaze.attention import Looked
 from clipgist.analysis.gaze.frames import Gaze
-from clipgist.analysis.gaze.masks import Masks
+from clipgist.analysis.gaze.masks import Mask
 from clipgist.analysis.gaze.table import summarise
 from clipgist.evaluation.corpus import Floats
 from clipgist.evaluation.metrics import Figures
@@ -27,10 +27,12 @@ class Contents(NamedTuple):
     objects: float
 
 
-def contents_of(gaze: Gaze, looked: Looked | None, masks: Masks) -> Contents:
-    ids = np.array(sorted(masks.classes))
+def contents_of(
+    gaze: Gaze, looked: Looked | None, masks: Iterable[Mask], classes: dict[int, Class]
+) -> Contents:
+    ids = np.array(sorted(classes))
     totals, objects = np.zeros((len(SHARES), len(ids) + 1)), []
-    for mask in masks.of(gaze):
+    for mask in masks:
         if truth := gaze.map(mask.frame):
             places = np.searchsorted(ids, cells := mask.ids.ravel()).clip(max=len(ids) - 1)
             places[ids[places] != cells] = len(ids)

@@ -24,7 +24,8 @@ class Names:
                 self._known[key].append(name)
 
     def find(self, name: str) -> str | None:
-        found = next((self._known[key] for key in enumerate(_spellings(name)) if key in self._known), [])
+        alike = (self._known.get(key, ()) for key in enumerate(_spellings(name)))
+        found = next(filter(None, ([one for one in own if _folders_agree(one, name)] for own in alike)), [])
         if len(found) > 1:
             # An image that is named as a video is, is its thumbnail.
             found = [one for one in found if _suffix(one) not in IMAGE_SUFFIXES] or found
@@ -42,6 +43,12 @@ def stem(name: str) -> str:
 
 def _suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
+
+
+def _folders_agree(one: str, other: str) -> bool:
+    """As far up as both go, so that day1/a is never taken for day2/a."""
+    first, second = (_spellings(name)[1].split("/")[-2::-1] for name in (one, other))
+    return all(a == b for a, b in zip(first, second, strict=False))
 
 
 def _spellings(name: str) -> list[str]:

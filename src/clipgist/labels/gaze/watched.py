@@ -2,7 +2,7 @@
 
 import difflib
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -113,6 +113,10 @@ def _match(
         )
     if unknown:
         tally.warnings.append(f"{settings.videos} has no file for {some(unknown)}.")
+    for file, count in Counter(filter(None, found.values())).most_common(1):
+        if count > 1:
+            merged = [name for name in found if found[name] == file]
+            tally.warnings.append(f"Different names were taken for one file, as {some(merged)} for {file}.")
     return by_name
 
 
