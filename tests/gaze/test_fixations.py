@@ -178,6 +178,12 @@ def test_a_fixation_from_before_the_video_is_named_by_its_end(read):
     assert "Without --screen" in tally.warnings[0]
 
 
+def test_names_that_look_alike_are_one_viewer(read):
+    names = ["Zoë 1", "Zoe\u0308\xa01", "7", "7.0", "7.5"]
+    [video], _ = read("video,viewer,x,y,frame\n" + "".join(f"a,{name},5,5,0\n" for name in names))
+    assert video.viewer.tolist() == ["Zoë 1", "Zoë 1", "7", "7", "7.5"]
+
+
 def test_still_images_need_no_times(tmp_path):
     Image.new("RGB", (50, 40)).save(tmp_path / "007.png")
     save(tmp_path / "f.csv", ["image", "subject", "x", "y", "duration_ms"], [[7, 1, 49.9, 0, 200]])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from clipgist.errors import UsageError
+from clipgist.labels.gaze.names import tidy
 from clipgist.settings.gaze import CONDITION, GazeSettings
 from clipgist.tables.cells import Row
 from clipgist.tables.reading import HeaderError, read_rows
@@ -88,7 +89,7 @@ class Layout:
     def text(self, row: Row, role: str) -> str:
         """Empty where it is missing. Only Data Viewer's dot marks that, as NA may be a viewer's initials."""
         text = row.cells.get(self.key(role), "")
-        return "" if text == "." else text
+        return "" if text == "." else tidy(text)
 
     def video(self, row: Row) -> str:
         """A fixation that began before the video names it only at its end."""

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from clipgist.errors import UsageError, some
 from clipgist.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -34,6 +35,12 @@ class Names:
         return found[0] if found else None
 
 
+@lru_cache(maxsize=4096)
+def tidy(name: str) -> str:
+    """One spelling of names that look alike, and of an id that a data frame has turned from 7 into 7.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", " ".join(unicodedata.normalize("NFC", name).split()))
+
+
 def stem(name: str) -> str:
     """Without a video's or an array's extensions. Any other dot is part of the name."""
     while _suffix(name) in _SUFFIXES:
@@ -52,7 +59,7 @@ def _folders_agree(one: str, other: str) -> bool:
 
 
 def _spellings(name: str) -> list[str]:
-    path = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    path = tidy(name).replace("\\", "/").removeprefix("./")
     folded = path.casefold().removesuffix(".npy")
     base = posixpath.basename(folded)
     # A spreadsheet takes the zeros off a name such as 007.
