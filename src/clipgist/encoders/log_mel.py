@@ -20,8 +20,10 @@ def patches(samples: NDArray[np.float32]) -> NDArray[np.float32]:
     steps = sliding_window_view(np.resize(samples, least) if len(samples) < least else samples, _WINDOW)[
         ::_HOP
     ]
-    spectrum = np.abs(fft.rfft(steps[: len(steps) // _STEPS * _STEPS] * _HANN, _FFT))
-    return np.asarray(np.log(spectrum @ _mel_filters() + _FLOOR), np.float32).reshape(-1, _STEPS, _BANDS)
+    # A patch at a time stays in the processor's cache.
+    each = (steps[first : first + _STEPS] for first in range(0, len(steps) - _STEPS + 1, _STEPS))
+    bands = np.stack([np.abs(fft.rfft(own * _HANN, _FFT)) @ _mel_filters() for own in each])
+    return np.asarray(np.log(bands + _FLOOR), np.float32)
 
 
 @cache
