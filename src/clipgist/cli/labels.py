@@ -17,7 +17,8 @@ def labels(
         typer.Argument(
             metavar="[FILE]...",
             help="yt-dlp's info files, YouTube's markers, folders of either, or tables of "
-            "video_id, start, end, value.",
+            "video_id, start, end, value. Memento10k's, VideoMem's and MediaEval's files, or tables of "
+            "file, score.",
         ),
     ] = None,
     on_mismatch: Annotated[
@@ -26,7 +27,7 @@ def labels(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add or replace replay labels, without decoding, and say what has none.
+    """Add or replace labels, without decoding, and say what has none.
 
     The info files beside the store's videos are read too.
     """

@@ -1,22 +1,24 @@
 """Heatmaps in a table of video_id, start, end, value."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from clipgist import storage
 from clipgist.errors import UsageError
 from clipgist.labels.heatmap import Bin, Heatmap, ordered_bins
-from clipgist.tables.reading import END, START, read_rows
+from clipgist.tables.cells import Row
+from clipgist.tables.reading import END, START
 
-_REQUIRED = {"video_id": ("video", "id"), "start_s": START, "end_s": END, "value": ("heat",)}
-_OPTIONAL = {"views": ("view_count",), "title": ()}
+LAYOUT = {"video_id": ("video", "id"), "start_s": START, "end_s": END, "value": ("heat",)}
+OPTIONAL = {"views": ("view_count",), "title": ()}
 
 
-def read_table(location: str) -> list[Heatmap]:
+def table_heatmaps(rows: Iterable[Row], location: str) -> list[Heatmap]:
     """A row without a value is a gap in the curve, never a zero."""
     bins: defaultdict[str, list[Bin]] = defaultdict(list)
     views: dict[str, int] = {}
     titles: dict[str, str] = {}
-    for row in read_rows(location, required=_REQUIRED, optional=_OPTIONAL):
+    for row in rows:
         name, start, end = row.text("video_id"), row.seconds("start_s"), row.seconds("end_s")
         if (value := row.number("value")) is None:
             continue

@@ -18,15 +18,26 @@ MAX_BYTES = 256 << 20
 
 def read_json(location: str) -> list[Heatmap]:
     """The heatmaps of one video, a playlist or JSON Lines. A video without one gives none."""
-    data, origin = storage.read_given(location, MAX_BYTES), storage.printable(location)
+    return heatmaps_in(read_documents(location), location)
+
+
+def read_documents(location: str) -> list[Any]:
+    """One for a JSON file, and one a line for JSON Lines."""
     try:
-        documents = _documents(data)
+        return _documents(storage.read_given(location, MAX_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{location} is not valid JSON: {error}") from error
+
+
+def heatmaps_in(documents: list[Any], location: str) -> list[Heatmap]:
+    origin = storage.printable(location)
+    try:
         stem = posixpath.basename(origin).removesuffix(SIDECAR).removesuffix(".json")
         found = (heatmap_of(video, stem, origin) for document in documents for video in _videos(document))
         return [heatmap for heatmap in found if heatmap]
     except KeyError as error:
         raise UsageError(f"{location}: a bin of its heatmap has no {error}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError as error:
         raise UsageError(f"{location} is not valid JSON: {error}") from error
     except TypeError as error:
         raise UsageError(f"{location}: its heatmap has something else where a number should be") from error
@@ -48,10 +59,10 @@ def heatmap_of(info: Mapping[str, Any], name: str, origin: str) -> Heatmap | Non
     if not bins:
         return None
     return Heatmap(
-        _text(own) or name,
+        valid_text(own) or name,
         origin,
         *ordered_bins(bins),
-        title=_text(title),
+        title=valid_text(title),
         views=_views(views),
         invented=info.get(INVENTED) is True,
     )
@@ -113,7 +124,7 @@ def _first(node: Any, *keys: str) -> Any:
     return node
 
 
-def _text(value: Any) -> str | None:
+def valid_text(value: Any) -> str | None:
     # JSON can spell half of a surrogate pair, which no file can hold.
     return None if value in (None, "") else str(value).encode(errors="replace").decode()
 

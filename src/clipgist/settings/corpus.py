@@ -1,11 +1,17 @@
 """Which videos and clips count, and what is predicted from what."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, get_args
 
 from pydantic import Field
 
 from clipgist.settings.base import Location, Settings, Words
 from clipgist.settings.extract import PAPER_TRIM_SECONDS
+
+ReplayTarget = Literal["heat", "weighted"]
+VideoTarget = Literal["memorability", "score", "memorability_normalized", "memorability_long"]
+"""These label a video as a whole, and each of its clips alike."""
+Target = Literal[ReplayTarget, VideoTarget]
+REPLAY_TARGETS, VIDEO_TARGETS = get_args(ReplayTarget), get_args(VideoTarget)
 
 
 class VideoRules(Settings):

@@ -1,4 +1,4 @@
-"""The stored heatmaps laid over the stored videos. Labels are always worked out from these."""
+"""The stored heatmaps and scores laid over the stored videos. Labels are always worked out from these."""
 
 from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
@@ -9,6 +9,8 @@ import pyarrow as pa
 from clipgist.features.outcome import OK
 from clipgist.features.work import CLIPS
 from clipgist.labels.heatmap import Heatmap, Mismatch
+from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS
+from clipgist.store.annotations import read_scores
 from clipgist.store.reader import Store, rows_of
 from clipgist.store.schemas import CLIP_COLUMNS, HEATMAPS, LABELS, SCHEMAS
 
@@ -100,8 +102,11 @@ class Curves:
             ids[first]: slice(first, stop)
             for first, stop in zip(firsts, [*firsts[1:], len(ids)], strict=False)
         }
-        self.targets = {name: np.full(len(ids), np.nan) for name in ("heat", "weighted")}
+        self.scores = read_scores(store)
+        self.targets = {name: np.full(len(ids), np.nan) for name in (*REPLAY_TARGETS, *VIDEO_TARGETS)}
         for video_id, rows in self.rows.items():
+            for target, scores in self.scores.items():
+                self.targets[target][rows] = scores.get(video_id, np.nan)
             if heatmap := self.heatmaps.get(video_id):
                 self.targets["heat"][rows] = heat = heatmap.at(self.centres[rows])
                 self.targets["weighted"][rows] = heatmap.weighted(heat)
@@ -109,4 +114,4 @@ class Curves:
     def labels(self) -> pa.Table:
         targets = [pa.array(values, mask=np.isnan(values)) for values in self.targets.values()]
         table = pa.table([*self.clips.select(CLIP_COLUMNS).columns, *targets], schema=SCHEMAS[LABELS])
-        return table.filter(~np.isnan(self.targets["heat"]))
+        return table.filter(~np.isnan(list(self.targets.values())).all(axis=0))

@@ -1,20 +1,22 @@
-"""Adding heatmaps to a store, from the info files beside its videos or from files that the user names."""
+"""Adding labels to a store, from the info files beside its videos or from files that the user names."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import get_args
+from typing import TypeVar, get_args
 
 from clipgist import storage
 from clipgist.errors import UsageError, plural, some
 from clipgist.features.work import CLIPS
 from clipgist.inputs.identity import InputFile
+from clipgist.labels.annotation import Annotation
 from clipgist.labels.files import find_label_files, read_labels
 from clipgist.labels.heatmap import Heatmap, Mismatch
 from clipgist.labels.matching import Matcher, sidecar_of
 from clipgist.labels.youtube import read_json
 from clipgist.progress import Progress
 from clipgist.settings.base import PathLike, one_or_many
+from clipgist.store.annotations import put_annotations, read_splits
 from clipgist.store.curves import (
     Attached,
     Curves,
@@ -25,8 +27,10 @@ from clipgist.store.curves import (
     video_lengths,
 )
 from clipgist.store.reader import open_store
-from clipgist.store.schemas import HEATMAPS, LABELS
+from clipgist.store.schemas import CAPTIONS, HEATMAPS, LABELS, RESPONSES
 from clipgist.store.writer import Writer, open_writer
+
+L = TypeVar("L", Heatmap, Annotation)
 
 _SHOWN = 10
 _ACTIONS = {
@@ -45,11 +49,14 @@ class LabelSummary:
     """How many videos' heatmaps were added or replaced."""
     replaced: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each video whose heatmap gave way to another, its labelled clips before and now."""
+    known: dict[str, int] = field(default_factory=dict)
+    """How many videos have each target of whole videos, captions and responses."""
+    splits: dict[str, int] = field(default_factory=dict)
     unlabelled: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
     """Labels that match no video."""
     without_heatmap: list[str] = field(default_factory=list)
-    """Given files that hold none."""
+    """Given files that hold no label."""
     mismatched: list[Disagreement] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -57,10 +64,11 @@ class LabelSummary:
 def add_labels(
     store: PathLike, files: PathLike | Sequence[PathLike] = (), *, on_mismatch: Mismatch | None = None
 ) -> LabelSummary:
-    """Add or replace heatmaps, without decoding. A bad file does not raise: it is in the `errors`."""
+    """Add or replace labels, without decoding. A bad file does not raise: it is in the `errors`."""
     if on_mismatch not in (None, *get_args(Mismatch)):
         raise UsageError(f"--on-mismatch is one of {', '.join(get_args(Mismatch))}, not {on_mismatch!r}")
-    opened, given, summary = open_store(store), [], LabelSummary()
+    opened, summary = open_store(store), LabelSummary()
+    given: list[Heatmap | Annotation] = []
     for location in find_label_files(one_or_many(files)):
         try:
             given += (found := read_labels(location))
@@ -68,7 +76,12 @@ def add_labels(
         except UsageError as error:
             summary.errors.append(str(error))
     with open_writer(opened.location, opened.card, Progress().note) as writer:
-        return attach(writer, given if files else None, on_mismatch, summary)
+        if annotations := [one for one in given if isinstance(one, Annotation)]:
+            matcher = Matcher(opened.inputs())
+            claims = _claims(annotations, lambda one: matcher.named(one.names), summary)
+            summary.errors += put_annotations(writer, claims)
+        heatmaps = [one for one in given if isinstance(one, Heatmap)]
+        return attach(writer, heatmaps if files else None, on_mismatch, summary)
 
 
 def attach(
@@ -114,6 +127,12 @@ def attach(
         for video_id, old in before.items()
         if video_id not in attached or attached[video_id].heatmap.value != old.heatmap.value
     }
+    summary.known = {target: len(scores) for target, scores in curves.scores.items()} | {
+        name: count
+        for name in (CAPTIONS, RESPONSES)
+        if (count := len(store.table(name, ["video_id"])["video_id"].unique()))
+    }
+    summary.splits = dict(Counter(read_splits(store).values()))
     summary.unlabelled = sorted(curves.rows.keys() - labelled.keys())
     summary.mismatched = [*refused.values(), *curves.disagreements]
     return summary
@@ -121,6 +140,9 @@ def attach(
 
 def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
     yield f"Labelled {plural(summary.clips, 'clip')} of {plural(summary.videos, 'video')}."
+    for counts, what in ((summary.known, "Videos with"), (summary.splits, "Official splits")):
+        if counts:
+            yield f"{what}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items())
     for names, what in (
         (
             [f"{v} ({old:,} clips before, {new:,} now)" for v, (old, new) in summary.replaced.items()],
@@ -128,7 +150,7 @@ def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
         ),
         (summary.unlabelled, "Unlabelled videos"),
         (summary.unmatched, "Labels that match no video"),
-        (summary.without_heatmap, "Files with no heatmap"),
+        (summary.without_heatmap, "Files with no heatmap or other label"),
     ):
         if names:
             yield f"{what} ({len(names):,}): {some(names, _SHOWN)}"
@@ -169,23 +191,28 @@ def _look_for(location: str) -> storage.Entry | None:
 def _given(
     files: Sequence[InputFile], given: Sequence[Heatmap], summary: LabelSummary
 ) -> Iterator[tuple[str, tuple[Heatmap, str | None]]]:
-    matcher = Matcher(files)
-    claims: dict[str, list[Heatmap]] = {}
-    for heatmap in given:
-        videos = matcher.videos(heatmap)
-        if len(videos) > 1:
-            summary.errors.append(
-                f"{heatmap.origin}: {heatmap.name!r} could be any of the videos {some(videos)}; "
-                "name it by one of those"
-            )
-        elif videos:
-            claims.setdefault(videos[0], []).append(heatmap)
-        else:
-            summary.unmatched.append(heatmap.name)
-    for video_id, (first, *others) in claims.items():
+    for video_id, (first, *others) in _claims(given, Matcher(files).videos, summary).items():
         if rival := next((other for other in others if other.value != first.value), None):
             summary.errors.append(
                 f"{first.origin} and {rival.origin} give {video_id} different heatmaps; give only one of them"
             )
         else:
             yield video_id, (first, None)
+
+
+def _claims(given: Sequence[L], match: Callable[[L], list[str]], summary: LabelSummary) -> dict[str, list[L]]:
+    """The labels that each video was given."""
+    claims: defaultdict[str, list[L]] = defaultdict(list)
+    unmatched = {}
+    for one in given:
+        videos = match(one)
+        if len(videos) > 1:
+            summary.errors.append(
+                f"{one.origin}: {one.name!r} could be any of the videos {some(videos)}; name it by one of those"
+            )
+        elif videos:
+            claims[videos[0]].append(one)
+        else:
+            unmatched[one.name] = True
+    summary.unmatched += unmatched
+    return claims

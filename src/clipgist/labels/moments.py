@@ -1,0 +1,47 @@
+"""Memorable Moments: the frames at which viewers recognised a video. Pure rules."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
+from clipgist.video.spans import microseconds
+
+DELAY_SECONDS = 0.5
+_REACH = MOMENT_FRAMES // 2
+
+
+def frame_scores(times_s: Iterable[float], edges: Sequence[int]) -> NDArray[np.int64]:
+    """Each response gives a point to the 15 frames around the one that showed 500 ms before it.
+
+    Frame `i` shows from `edges[i]` to the next. A centre just outside the video still reaches into it.
+    """
+    count = len(edges) - 1
+    scores, period = np.zeros(count, np.int64), max((edges[-1] - edges[0]) // count, 1)
+    for time in (microseconds(seconds - DELAY_SECONDS) for seconds in times_s):
+        if time < edges[0]:
+            centre = (time - edges[0]) // period
+        elif time >= edges[-1]:
+            centre = count + (time - edges[-1]) // period
+        else:
+            centre = bisect_right(edges, time) - 1
+        scores[max(centre - _REACH, 0) : max(centre + _REACH + 1, 0)] += 1
+    return scores
+
+
+def choose_moments(scores: NDArray[np.int64], selection: str, alpha: float) -> list[list[int]]:
+    """The frames of each chosen window, best first. Ties go to the earliest, and no two windows overlap."""
+    most = {"single": 1, "double": 2, "multi": len(scores)}[selection]
+    # Rounded, since 0.85 * 60 must not fall short of 51.
+    floor = round(alpha * int(scores.max()), 9) if selection == "multi" else 0
+    chosen: list[list[int]] = []
+    taken = np.zeros(len(scores), bool)
+    for centre in np.argsort(-scores, kind="stable").tolist():
+        if len(chosen) == most or scores[centre] <= floor:
+            break
+        if not taken[frames := moment_frames(centre, len(scores))].any():
+            chosen.append(frames)
+            taken[frames] = True
+    return chosen

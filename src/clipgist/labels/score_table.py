@@ -1,0 +1,60 @@
+"""Tables about whole videos: VideoMem's, MediaEval's, and plain ones of file and score."""
+
+from collections.abc import Iterable
+
+from clipgist import storage
+from clipgist.labels.annotation import SPLIT_WORDS, Annotation, Response, names_of, split_in_name
+from clipgist.tables.cells import Row
+
+_FILE = ("filename", "path", "video_name")
+VIDEO = {"video_id": ("video", "id", "file", *_FILE)}
+_SCORES = {
+    "score": (),
+    "memorability": ("mem_score", "short-term_memorability", "scores_raw_short_term", "part_1_scores"),
+    "memorability_long": ("long-term_memorability", "scores_raw_long_term", "part_2_scores"),
+    "memorability_normalized": ("scores_normalized_short_term", "memorability_normalised"),
+}
+_CONTENTS = {
+    **_SCORES,
+    "rt": ("rt_ms",),
+    "caption": ("captions", "description", "description_0"),
+    "split": (),
+    "video_url": (),
+}
+_MORE_CAPTIONS = {f"caption_{n}": (f"description_{n}",) for n in range(1, 10)}
+
+LAYOUTS = [VIDEO | {name: spellings} for name, spellings in _CONTENTS.items()]
+OPTIONAL = {"file": _FILE, "user_id": ("viewer",), "correct": (), **_MORE_CAPTIONS}
+
+
+def table_annotations(rows: Iterable[Row], location: str) -> list[Annotation]:
+    """One for each video. An empty cell is no label, never zero."""
+    found: dict[tuple[str, ...], Annotation] = {}
+    origin, named_split = storage.printable(location), split_in_name(location)
+    for row in rows:
+        cells, split = row.cells, _split(row) if "split" in row.cells else named_split
+        names = names_of(file=cells.get("file"), url=cells.get("video_url"), video_id=row.text("video_id"))
+        video = found.get(names) or found.setdefault(names, Annotation(names, origin, split))
+        if split and video.split not in (None, split):
+            raise row.error(f"video {video.name!r} is in both {video.split} and {split}")
+        video.split = split or video.split
+        for target in (target for target in _SCORES if target in cells):
+            if (score := row.number(target)) is not None and video.scores.setdefault(target, score) != score:
+                raise row.error(f"video {video.name!r} has both {video.scores[target]:g} and {score:g}")
+        video.captions += [text for name in ("caption", *_MORE_CAPTIONS) if (text := cells.get(name))]
+        if "rt" in cells:
+            video.responses.append(_response(row))
+    return [one for one in found.values() if one.split or one.scores or one.captions or one.responses]
+
+
+def _split(row: Row) -> str | None:
+    text = row.cells["split"]
+    if text and (word := text.lower().removesuffix("set").rstrip("-_ ")) not in SPLIT_WORDS:
+        raise row.error(f"split {text!r} is not one of train, val, test or dev")
+    return SPLIT_WORDS[word] if text else None
+
+
+def _response(row: Row) -> Response:
+    rt, correct = row.number("rt"), row.cells.get("correct", "").lower()
+    wrong = correct == "false" or (correct != "true" and row.number("correct") == 0)
+    return Response(row.cells.get("user_id") or None, None if wrong or rt is None or rt < 0 else rt / 1000)
