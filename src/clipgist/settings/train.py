@@ -1,14 +1,168 @@
 """The settings of `train`."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from clipgist.settings.base import Location, Preset
-from clipgist.settings.corpus import CorpusSettings
+from clipgist.settings.base import Location, Preset, Settings, flag
+from clipgist.settings.corpus import CorpusSettings, Target
+
+Kind = Literal["ridge", "attention", "vivit"]
+Selection = Literal["multi", "double", "single", "random", "even"]
+TUBELET = (3, 16, 16)
+MULTI_ALPHA = 0.85
 
 
-class TrainSettings(CorpusSettings):
+class _Layers(Settings):
+    width: int = Field(256, ge=4, le=4096, description="The size of a token. For vivit, 128.")
+    heads: int = Field(8, ge=1, le=256, description="Attention heads in a block.")
+    blocks: int = Field(2, ge=1, le=128, description="Transformer blocks. For vivit, 4.")
+    feed_forward: int | None = Field(
+        None, ge=1, le=32768, description="The size of a block's hidden layer. By default, twice the width."
+    )
+    dropout: float = Field(0.1, ge=0, lt=1, description="For vivit, 0.")
+    output: Literal["linear", "sigmoid"] = Field("linear", description="sigmoid needs labels from 0 to 1.")
+
+
+class _AttentionLayers(Settings):
+    segments: int = Field(5, ge=1, le=128, description="attention: a clip gives a frame from each of these.")
+    tokens: Literal["patch", "pooled"] = Field("patch", description="attention: 49 a frame, or one pooled.")
+    time_embedding: Literal["learned", "fourier"] = Field("learned", description="attention: or fourier.")
+    space_embedding: Literal["none", "learned"] = Field("none", description="attention: or learned.")
+    captions: Literal["none", "input", "predict"] = Field(
+        "none", description="attention: input reads captions, and predict learns them as a second task."
+    )
+    standardise: bool = Field(True, description="attention: standardise the features, as is the default.")
+
+
+class _VivitLayers(Settings):
+    size: int = Field(112, ge=16, le=448, multiple_of=16, description="vivit: the side of a frame, in pixels.")
+    windows: int = Field(5, ge=1, le=64, description="vivit: evenly spaced windows that score a clip.")
+
+
+class Architecture(_VivitLayers, _AttentionLayers, _Layers):
+    """All that it takes to build a network again. It is part of a model's card."""
+
+    tubelet: tuple[int, int, int] = TUBELET
+    activation: str = "gelu"
+    norm_epsilon: float = 1e-6
+
+    @property
+    def hidden(self) -> int:
+        return self.feed_forward or 2 * self.width
+
+
+class _Learning(Settings):
+    epochs: int | None = Field(
+        None, ge=1, le=100_000, description="At most this many. By default 20, or more on few videos."
+    )
+    patience: int | None = Field(
+        None, ge=1, description="Stop after this many epochs without a gain. By default, a third of them."
+    )
+    batch_size: int = Field(16, ge=1, le=4096, description="Examples in a step.")
+    learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's, at its peak.")
+    weight_decay: float = Field(0.05, ge=0, le=1, description="AdamW's.")
+    schedule: Literal["cosine", "constant"] = Field(
+        "cosine", description="cosine warms up, clips gradients and decays; constant does none of those."
+    )
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        "auto", description="Of training. auto is mixed on a GPU, and float32 on a CPU."
+    )
+    cache: Location | None = Field(
+        None, description="A local folder that keeps the network's inputs for later runs."
+    )
+
+
+class _AttentionLearning(Settings):
+    sampling: Literal["random", "middle"] = Field(
+        "random", description="attention: which frame of a segment is learnt from, random or middle."
+    )
+
+
+class _VivitLearning(Settings):
+    selection: Selection = Field(
+        "multi", description="vivit: the windows to learn from: multi, double, single, random or even."
+    )
+    pretrained: Location | None = Field(
+        None, description="vivit: start from this ViViT, on Hugging Face or in a folder."
+    )
+
+
+def _names(*parts: type[Settings]) -> set[str]:
+    return {name for part in parts for name in part.model_fields}
+
+
+_OWN = {
+    "ridge": {"features", "alpha"},
+    "attention": _names(_Layers, _Learning, _AttentionLayers, _AttentionLearning) | {"features"},
+    "vivit": _names(_Layers, _Learning, _VivitLayers, _VivitLearning) | {"alpha"},
+}
+_DEFAULTS: dict[str, dict[str, Any]] = {"vivit": {"width": 128, "blocks": 4, "dropout": 0, "alpha": MULTI_ALPHA}}
+_FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
+_PAPERS: dict[str, dict[str, Any]] = {
+    "ridge": CorpusSettings.PAPER,
+    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "standardise": False}
+    | {"learning_rate": 1e-5, "batch_size": 32, "epochs": 10, "patience": 10}
+    | {"weight_decay": 0, "schedule": "constant"},
+    "vivit": {"heads": 8, "blocks": 8},
+}
+
+
+class _Model(CorpusSettings):
     out: Location = Field(description="The model's folder, or an s3:// or gs:// prefix.")
-    kind: Literal["ridge"] = Field("ridge", description="The kind of model.")
+    kind: Kind = Field("ridge", description="ridge, attention or vivit.")
     preset: Preset = None
+    target: Target | None = Field(  # type: ignore[assignment]
+        None,
+        description="heat, weighted, memorability, memorability_normalized, memorability_long or score. "
+        "By default, what the store has.",
+    )
+    alpha: float | None = Field(
+        None,
+        gt=0,
+        description="ridge: a fixed penalty on unscaled features, in place of the tuned one. "
+        f"vivit: multi takes the moments above this share of the best, by default {MULTI_ALPHA}.",
+    )
+    report_on: Literal["test", "val"] | None = Field(
+        None, description="The official split to measure on. By default test, if it has labels, or else val."
+    )
+
+
+class TrainSettings(_VivitLearning, _AttentionLearning, _Learning, _VivitLayers, _AttentionLayers, _Layers, _Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if (kind := str(values.get("kind", "ridge"))) not in _OWN:
+            return values
+        if idle := sorted(values.keys() & _foreign(kind)):
+            owners = " or ".join(owner for owner, names in _OWN.items() if idle[0] in names)
+            raise ValueError(f"{flag(idle[0])} does nothing for a {kind} model; it is for --kind {owners}")
+        tuning = _FINE_TUNING if values.get("pretrained") else {}
+        if tuning and (fixed := sorted(values.keys() & {"width", "heads", "blocks", "feed_forward"})):
+            raise ValueError(f"{flag(fixed[0])} cannot be set with --pretrained, whose weights decide it")
+        paper = _PAPERS[kind] if values.get("preset") == "paper" else {}
+        return _DEFAULTS.get(kind, {}) | tuning | paper | values
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"--width {self.width} must be a multiple of --heads {self.heads}")
+        if self.kind == "vivit" and (self.alpha or 0) >= 1:
+            raise ValueError(f"--alpha is a share of the best moment, so it is below 1, not {self.alpha:g}")
+        if self.tokens == "pooled" and self.space_embedding != "none":
+            raise ValueError("--space-embedding does nothing with --tokens pooled")
+        if self.cache and "://" in self.cache:
+            raise ValueError(f"--cache {self.cache} must be a local folder")
+        return self
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
+
+    def recorded(self) -> dict[str, Any]:
+        """Those that bear on this kind of model, without any location."""
+        return self.model_dump(mode="json", exclude=_foreign(self.kind) | {"store", "out", "blacklist", "cache"})
+
+
+def _foreign(kind: str) -> set[str]:
+    return set().union(*_OWN.values()) - _OWN[kind]

@@ -1,0 +1,92 @@
+"""The transformer over CLIP's grids, of "Seeing Eye to AI"."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from clipgist.encoders.weights import CELLS, GIST_SIZE, TEXT_SIZE
+from clipgist.models.neural.parts import Network, Result, attend_from_first
+from clipgist.settings.train import Architecture
+
+_START = 0.02
+
+
+class AttentionNetwork(Network):
+    """Its input is batch x segments x 49 x 2,048. A caption of zeros stands for none."""
+
+    feature_mean: Tensor
+    feature_spread: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        width, segments = architecture.width, architecture.segments
+        self.register_buffer("feature_mean", torch.zeros(GIST_SIZE))
+        self.register_buffer("feature_spread", torch.ones(GIST_SIZE))
+        self.projection, self.norm = nn.Linear(GIST_SIZE, width), nn.LayerNorm(width)
+        self.cls = nn.Parameter(_START * torch.randn(width))
+        if architecture.time_embedding == "learned":
+            self.time = nn.Parameter(_START * torch.randn(segments, width))
+        else:
+            self.register_buffer("time", _fourier(segments, width))
+        if architecture.space_embedding == "learned":
+            self.space = nn.Parameter(_START * torch.randn(CELLS**2, width))
+        if architecture.captions == "input":
+            self.caption_in = nn.Sequential(nn.Linear(TEXT_SIZE, width), nn.LayerNorm(width))
+        elif architecture.captions == "predict":
+            self.caption_out = nn.Linear(width, TEXT_SIZE)
+        self.blocks = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                width, architecture.heads, architecture.hidden, architecture.dropout, batch_first=True
+            )
+            for _ in range(architecture.blocks)
+        )
+
+    def forward(self, grids: Tensor, captions: Tensor | None = None) -> Result:
+        tokens = self.embed(grids, captions)
+        *earlier, last = self.blocks
+        for block in earlier:
+            tokens = block(tokens)
+        cls, row = self._finish(last, tokens)
+        side_loss = None
+        if self.architecture.captions == "predict" and captions is not None:
+            misses = 1 - functional.cosine_similarity(self.caption_out(cls).float(), captions)
+            side_loss = (misses * captions.any(dim=1)).mean()
+        return Result(self.head(cls), row, side_loss)
+
+    def embed(self, grids: Tensor, captions: Tensor | None) -> Tensor:
+        """CLS, the patches in order of time, and last any caption."""
+        grids = grids.float()
+        if self.architecture.tokens == "pooled":
+            grids = grids.mean(2, keepdim=True)
+        # Standardising the weights comes to the same as standardising the grids, which are far larger.
+        weight = self.projection.weight / self.feature_spread
+        bias = self.projection.bias - (weight * self.feature_mean).sum(1)
+        patches = functional.linear(grids, weight, bias) + self.time[:, None]
+        if self.architecture.space_embedding == "learned":
+            patches = patches + self.space
+        tokens = [self.cls.expand(len(grids), 1, -1), self.norm(patches.flatten(1, 2))]
+        if self.architecture.captions == "input":
+            tokens.append(self.caption_in(grids.new_zeros(len(grids), TEXT_SIZE) if captions is None else captions)[:, None])
+        return torch.cat(tokens, 1)
+
+    def maps(self, row: Tensor) -> Tensor:
+        segments, side = self.architecture.segments, 1 if self.architecture.tokens == "pooled" else CELLS
+        return row[:, 1 : 1 + segments * side**2].unflatten(1, (segments, side, side))
+
+    def _finish(self, block: nn.Module, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """The last block, for CLS alone, since nothing reads the other tokens after it."""
+        assert isinstance(block, nn.TransformerEncoderLayer)
+        own, cls = block.self_attn, tokens[:, 0]
+        (query, keys, values), biases = own.in_proj_weight.chunk(3), own.in_proj_bias.chunk(3)
+        asked = functional.linear(cls, query, biases[0])
+        gathered, row = attend_from_first(
+            tokens, asked, keys, (values, biases[2]), own.num_heads, own.dropout * self.training
+        )
+        cls = block.norm1(cls + block.dropout1(own.out_proj(gathered)))
+        hidden = block.dropout(block.activation(block.linear1(cls)))
+        return block.norm2(cls + block.dropout2(block.linear2(hidden))), row
+
+
+def _fourier(steps: int, width: int) -> Tensor:
+    angles = torch.arange(steps)[:, None] * 10_000 ** (-torch.arange(0, width, 2) / width)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width].contiguous()

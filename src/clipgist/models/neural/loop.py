@@ -1,0 +1,132 @@
+"""The training loop of both networks.
+
+All that is random in a step follows from the seed and the step's number, so a resumed run ends with the
+very weights of one that was never stopped.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clipgist.errors import ClipgistError
+from clipgist.evaluation.corpus import Floats
+from clipgist.models.neural.checkpoint import Checkpoint, Course
+from clipgist.models.neural.feed import Batch, Feed, ahead, batches
+from clipgist.models.neural.parts import Network
+from clipgist.progress import Progress
+from clipgist.settings.train import TrainSettings
+
+# Learning takes a certain number of steps, however few the videos.
+_EPOCHS, _MIN_STEPS, _MAX_EPOCHS = 20, 500, 200
+_WARM_UP, _MAX_GRADIENT = 0.05, 1.0
+
+Judge = Callable[[], dict[str, float]]
+"""The network's `mse` and `spearman` on the videos that decide when to stop."""
+
+
+class Loop:
+    def __init__(
+        self, network: Network, feed: Feed, labels: Floats, settings: TrainSettings, checkpoint: Checkpoint
+    ) -> None:
+        """`labels` has one for each row of the corpus."""
+        self._network, self._feed, self._settings, self._checkpoint = network, feed, settings, checkpoint
+        self._device = network.head.mean.device
+        self._labels = torch.tensor(labels[feed.clips], dtype=torch.float32, device=self._device)
+        self._steps = math.ceil(len(feed.clips) / settings.batch_size)
+        self.epochs = settings.epochs or min(max(_EPOCHS, math.ceil(_MIN_STEPS / self._steps)), _MAX_EPOCHS)
+        self._patience = settings.patience or max(math.ceil(self.epochs / 3), 5)
+        self._dtype = training_dtype(settings.precision, self._device)
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        parameters = list(network.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+        self._course, self._best = Course(), dict[str, Tensor]()
+
+    def run(self, judge: Judge, display: Progress) -> Course:
+        """Leaves the network with the weights of its best epoch."""
+        if self._resume():
+            epoch, step = divmod(self._course.step, self._steps)
+            display.note(f"Resuming after epoch {epoch}" + (f" and {step:,} steps." if step else "."))
+        course = self._course
+        while (done := len(course.history)) < min(self.epochs, course.best_epoch + self._patience):
+            self._epoch(done, display)
+            figures = {"epoch": done + 1, "loss": course.loss_sum / len(self._labels)} | judge()
+            if not math.isfinite(figures["mse"]):
+                raise ClipgistError(f"training diverged in epoch {done + 1}; try a lower --learning-rate")
+            if not course.history or figures["mse"] < course.history[course.best_epoch - 1]["mse"]:
+                course.best_epoch = done + 1
+                self._best = {name: t.to("cpu", copy=True) for name, t in self._network.state_dict().items()}
+            course.history.append(figures)
+            course.loss_sum = 0
+            self._save(ends_epoch=True)
+            display.note(
+                "Epoch {epoch} of {}: training MSE {loss:.4g}; validation MSE {mse:.4g}, Spearman {spearman:.3f}".format(
+                    self.epochs, **figures
+                )
+            )
+        self._network.load_state_dict(self._best)
+        return course
+
+    def _epoch(self, epoch: int, display: Progress) -> None:
+        seed, course = self._settings.seed, self._course
+        order = np.random.default_rng((seed, 0, epoch)).permutation(len(self._labels))
+        left = list(enumerate(batches(order, self._settings.batch_size), epoch * self._steps))
+        left = left[course.step - epoch * self._steps :]
+        read = ahead(lambda one: self._feed.read(one[1], np.random.default_rng((seed, 1, one[0]))), left)
+        self._network.train()
+        for (step, examples), batch in zip(left, read, strict=True):
+            display.stage(f"Epoch {epoch + 1} of {self.epochs}, step {step % self._steps + 1:,} of {self._steps:,}")
+            torch.manual_seed(int(np.random.default_rng((seed, 2, step)).integers(1 << 62)))
+            course.loss_sum += self._step(step, batch, self._labels[examples]) * len(examples)
+            course.step = step + 1
+            self._save(ends_epoch=False)
+
+    def _step(self, step: int, batch: Batch, labels: Tensor) -> float:
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
+            result = batch.through(self._network)
+        error = (result.scores - labels).square().mean()
+        loss = error / self._network.head.spread**2 + (0 if result.side_loss is None else result.side_loss)
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        if self._settings.schedule == "cosine":
+            self._scaler.unscale_(self._optimizer)
+            torch.nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT)
+            share = (step + 0.5) / (self.epochs * self._steps)
+            rate = self._settings.learning_rate * min(share / _WARM_UP, (1 + math.cos(math.pi * share)) / 2)
+            for group in self._optimizer.param_groups:
+                group["lr"] = rate
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        return error.item()
+
+    def _save(self, *, ends_epoch: bool) -> None:
+        if self._checkpoint.is_due(ends_epoch=ends_epoch):
+            self._course.scaler = self._scaler.state_dict()
+            moments = {str(number): own for number, own in self._optimizer.state_dict()["state"].items()}
+            self._checkpoint.save(self._course, {"now": self._network.state_dict(), "best": self._best} | moments)
+
+    def _resume(self) -> bool:
+        if not (saved := self._checkpoint.load()):
+            return False
+        self._course, groups = saved
+        self._network.load_state_dict(groups.pop("now"))
+        self._best = groups.pop("best", {})
+        moments = {int(number): own for number, own in groups.items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        if self._course.scaler:
+            self._scaler.load_state_dict(self._course.scaler)
+        return True
+
+
+def training_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision != "auto":
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[precision]
+    if device.type != "cuda":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
