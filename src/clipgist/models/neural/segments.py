@@ -1,0 +1,133 @@
+"""The attention model's inputs: one stored grid from each segment of a clip."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from clipgist.encoders.weights import CELLS, GIST_SIZE
+from clipgist.errors import UsageError, plural
+from clipgist.evaluation.corpus import Corpus, Floats, Mask
+from clipgist.models.neural.attention import AttentionNetwork
+from clipgist.models.neural.cache import Shelf, filling, key_of
+from clipgist.models.neural.captions import Captions
+from clipgist.models.neural.feed import Batch, Feed, Places, clip_scores
+from clipgist.models.neural.parts import Network
+from clipgist.progress import Progress
+from clipgist.settings.train import TrainSettings
+from clipgist.store.annotations import read_captions
+from clipgist.store.grids import frame_variants, stored_grids
+from clipgist.store.reader import Store
+from clipgist.store.vectors import Matrix
+from clipgist.video.sampling import centres
+
+_CLIPS_FOR_SPREAD = 256
+
+
+def frames_table(store: Store, settings: TrainSettings) -> str:
+    """The one that is named, or else the one with most frames a clip."""
+    variants = frame_variants(store)
+    if not variants:
+        raise UsageError(
+            f"{store.location} has no frames. Add them with `clipgist extract VIDEOS --out STORE --features frames`"
+        )
+    name, *others = settings.features or [max(variants, key=lambda name: variants[name].frames)]
+    if others or name not in variants:
+        raise UsageError(f"an attention model learns from one table of frames: --features {' or '.join(variants)}")
+    if (count := variants[name].frames) < settings.segments:
+        raise UsageError(
+            f"--segments {settings.segments} is more than the {plural(count, 'frame')} a clip that the store "
+            "has; extract more with --frames-per-clip"
+        )
+    return name
+
+
+def random_positions(frames: int, segments: int, random: np.random.Generator) -> Places:
+    """One from each segment. A stored frame belongs to the segment that holds its middle."""
+    owners = (2 * np.arange(frames) + 1) * segments // (2 * frames)
+    firsts = np.searchsorted(owners, np.arange(segments + 1))
+    return random.integers(firsts[:-1], firsts[1:])
+
+
+class SegmentInputs:
+    def __init__(self, store: Store, corpus: Corpus, settings: TrainSettings, cache: str, display: Progress):
+        self.pathways, self.notes = [name := frames_table(store, settings)], list[str]()
+        self._settings, self._video_ids = settings, corpus["video_id"]
+        texts = self._caption_texts(store) if settings.captions != "none" else {}
+        variant, files = frame_variants(store)[name], {file.file_id: file for file in store.inputs()}
+        clips = zip(corpus["file_id"], corpus["start_s"].tolist(), corpus["end_s"].tolist(), strict=True)
+        self._keys = [key_of(files[file_id], start, end, asdict(variant)) for file_id, start, end in clips]
+        self._frames, self.mark = variant.frames, [self._keys, texts]
+        self._grids = Shelf(cache, "grids", np.float16, (CELLS**2, GIST_SIZE))
+        self._means = Shelf(cache, "means", np.float32, (GIST_SIZE,))
+        with filling(cache):
+            self._spool(store, dict(zip(corpus["clip_id"], self._keys, strict=True)), display)
+        display.stage("Embedding the captions" if texts else "Preparing the network")
+        self._captions = Captions(texts, are_input=settings.captions == "input") if texts else None
+
+    def network(self, train: Mask) -> Network:
+        network = AttentionNetwork(self._settings.architecture)
+        if self._settings.standardise:
+            rows = np.flatnonzero(train)
+            rows = rows[centres(len(rows), min(len(rows), _CLIPS_FOR_SPREAD))]
+            grids = np.stack([self._grids.get(self._keys[row])[row % self._frames] for row in rows])
+            cells = torch.from_numpy(grids).float()
+            cells = cells.mean(1) if self._settings.tokens == "pooled" else cells.flatten(0, 1)
+            variance, mean = torch.var_mean(cells, 0, correction=0)
+            network.feature_mean.copy_(mean)
+            # With the mean variance added, a feature that hardly varied here is not blown up.
+            network.feature_spread.copy_((variance + variance.mean()).sqrt().clamp(min=1e-3))
+        return network
+
+    def feed(self, clips: Mask, *, learning: bool) -> Feed:
+        rows, frames, segments = np.flatnonzero(clips), self._frames, self._settings.segments
+
+        def read(examples: Places, random: np.random.Generator | None) -> Batch:
+            grids = np.empty((len(examples), segments, CELLS**2, GIST_SIZE), np.float16)
+            for own, row in zip(grids, rows[examples], strict=True):
+                positions = np.array(centres(frames, segments))
+                if random and self._settings.sampling == "random":
+                    positions = random_positions(frames, segments, random)
+                self._grids.get(self._keys[row]).take(positions, 0, own, "clip")
+            if not self._captions:
+                return Batch(grids)
+            return Batch(grids, np.stack([self._captions.of(v, random) for v in self._video_ids[rows[examples]]]))
+
+        return Feed(rows, read)
+
+    def looks(self) -> tuple[str, Matrix]:
+        return self.pathways[0], np.concatenate([np.array(self._means.get(key)) for key in self._keys])
+
+    def other_scores(self, network: Network, clips: Mask) -> dict[str, Floats]:
+        if self._settings.captions != "input":
+            return {}
+        feed = self.feed(clips, learning=False)
+        blind = feed._replace(read=lambda examples, random: Batch(feed.read(examples, random).inputs))
+        return {"without_captions": clip_scores(network, blind, self._settings.batch_size)}
+
+    def _caption_texts(self, store: Store) -> dict[str, list[str]]:
+        stored, videos = read_captions(store), dict.fromkeys(self._video_ids)
+        texts = {video_id: stored[video_id] for video_id in videos if video_id in stored}
+        if not texts:
+            raise UsageError(
+                f"--captions {self._settings.captions} needs captions, and no labelled video has one; "
+                "add them with `clipgist labels`"
+            )
+        if lacking := len(videos) - len(texts):
+            self.notes.append(f"{plural(lacking, 'video')} had no caption.")
+        return texts
+
+    def _spool(self, store: Store, keys: dict[str, str], display: Progress) -> None:
+        missing = {
+            clip_id
+            for clip_id, key in keys.items()
+            if not (self._grids.has(key, self._frames) and self._means.has(key, 1))
+        }
+        self._grids.check_room(self._frames * (total := len(missing)))
+        for clip_id, grids in stored_grids(store, self.pathways[0], missing):
+            display.stage(f"Caching the grids: {total - len(missing):,} of {plural(total, 'clip')}")
+            self._grids.put(keys[clip_id], grids)
+            self._means.put(keys[clip_id], torch.from_numpy(grids).float().mean((0, 1)).numpy())
+            missing.discard(clip_id)
+        if missing:
+            raise UsageError(f"{store.location} changed while it was read; run the command again")

@@ -1,0 +1,142 @@
+"""The ViViT's inputs: windows of 15 frames, decoded once into the cache."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from clipgist.errors import ClipgistError, plural
+from clipgist.evaluation.corpus import Corpus, Floats, Mask
+from clipgist.evaluation.duplicates import picture_pathway
+from clipgist.features.frames import outline_of
+from clipgist.features.local import cores
+from clipgist.labels.moments import choose_moments, frame_scores
+from clipgist.models.neural.cache import Shelf, filling, key_of
+from clipgist.models.neural.feed import Batch, Feed, Places
+from clipgist.models.neural.parts import Network
+from clipgist.models.neural.vivit import VivitNetwork, load_pretrained
+from clipgist.models.sources import Source, Window, sources_of, window_sampling
+from clipgist.progress import Progress
+from clipgist.settings.train import MULTI_ALPHA, TrainSettings
+from clipgist.store.annotations import read_response_times
+from clipgist.store.reader import Store
+from clipgist.store.vectors import Matrix, Vectors
+from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
+
+T = TypeVar("T")
+
+_PIXELS = "pixels"
+
+
+class WindowInputs:
+    """Only the `train` clips go by response times. All others are judged as a new video would be."""
+
+    def __init__(
+        self, store: Store, corpus: Corpus, train: Mask, settings: TrainSettings, cache: str, display: Progress
+    ) -> None:
+        self._store, self._corpus, self._train, self._settings = store, corpus, train, settings
+        self._architecture, self._pretrained = settings.architecture, None
+        if settings.pretrained:
+            display.stage(f"Loading {settings.pretrained}")
+            self._architecture, self._pretrained = load_pretrained(settings.pretrained, self._architecture)
+        self._times = read_response_times(store, corpus.target)
+        self._sampling, self.pathways = window_sampling(self._architecture), [_PIXELS]
+        self._edges = Shelf(cache, "edges", np.int64, ())
+        self._frames = Shelf(cache, "windows", np.uint8, (settings.size, settings.size, 3))
+        sources = sources_of(store, corpus.clips)
+        with filling(cache):
+            for source in sources:
+                if not self._edges.has(key_of(source.file)):
+                    source.check()
+            plans = list(_each(self._plan, sources, display, "Choosing windows"))
+            self.notes = self._notes([(s, chosen) for s, (_, chosen) in zip(sources, plans, strict=True)])
+            for note in self.notes:
+                display.note(note)
+            keyed = [(s, {self._key(s, w): w for w in own}) for s, (own, _) in zip(sources, plans, strict=True)]
+            to_do = [(s, [w for key, w in own.items() if not self._is_cached(key)]) for s, own in keyed]
+            self._frames.check_room(MOMENT_FRAMES * sum(len(own) for _, own in to_do))
+            list(_each(self._decode, [one for one in to_do if one[1]], display, "Decoding windows"))
+        examples = [(w.clip, self._key(s, w)) for s, (own, _) in zip(sources, plans, strict=True) for w in own]
+        self.mark = [(clip, key) for clip, key in examples if self._is_cached(key)]
+        if lost := set(np.flatnonzero(~train).tolist()) - {clip for clip, _ in self.mark}:
+            raise ClipgistError(f"{corpus['clip_id'][min(lost)]} can no longer be decoded; run extract again")
+
+    def network(self, train: Mask) -> Network:
+        network = VivitNetwork(self._architecture)
+        if self._pretrained:
+            network.body.load_state_dict(self._pretrained)
+        return network
+
+    def feed(self, clips: Mask, *, learning: bool) -> Feed:
+        rows, keys = zip(*((clip, key) for clip, key in self.mark if clips[clip]), strict=True)
+
+        def read(examples: Places, _: np.random.Generator | None) -> Batch:
+            return Batch(np.stack([self._frames.get(keys[example]) for example in examples]))
+
+        return Feed(np.array(rows), read)
+
+    def looks(self) -> tuple[str, Matrix] | None:
+        vectors, clip_ids = Vectors(self._store), self._corpus["clip_id"]
+        if (pathway := picture_pathway(self._store)) and vectors.have([pathway], clip_ids).all():
+            return pathway, vectors.matrix(pathway, clip_ids)
+        return None
+
+    def other_scores(self, network: Network, clips: Mask) -> dict[str, Floats]:
+        return {}
+
+    def _plan(self, source: Source) -> tuple[list[Window], bool]:
+        """Its windows, and whether they are those that were asked for."""
+        if not self._edges.has(key := key_of(source.file)):
+            self._edges.put(key, np.array(outline_of(source.location).edges))
+        edges, selection = self._edges.get(key).tolist(), self._settings.selection
+        if not self._train[source.rows[0]] or selection == "even":
+            return source.even_windows(edges, self._sampling), True
+        scores = frame_scores(source.own_times(self._times.get(source.file.video_id, ())), edges)
+        scheme = "multi" if selection == "random" else selection
+        windows = source.placed(edges, choose_moments(scores, scheme, self._settings.alpha or MULTI_ALPHA))
+        if selection == "random":
+            random = np.random.default_rng((self._settings.seed, zlib.crc32(source.file.file_id.encode())))
+            shown = np.unique(np.concatenate(source.frames(edges)))
+            centres = random.choice(shown, len(windows) or len(source.rows)).tolist()
+            windows = source.placed(edges, [moment_frames(centre, len(scores)) for centre in centres])
+        return windows or source.even_windows(edges, self._sampling), bool(windows)
+
+    def _notes(self, plans: Sequence[tuple[Source, bool]]) -> list[str]:
+        videos = Counter[str]()
+        for source, chosen in plans:
+            if self._train[source.rows[0]]:
+                videos[source.file.video_id] += chosen
+        lacking = sum(not count for count in videos.values())
+        if not lacking:
+            return []
+        if not self._times:
+            return ["The store has no response times, so the model learns from evenly spaced windows."]
+        return [
+            f"{lacking:,} of the {plural(len(videos), 'training video')} have no response time that falls "
+            "within them, so those give evenly spaced windows."
+        ]
+
+    def _key(self, source: Source, window: Window) -> str:
+        return key_of(source.file, window.frames, self._settings.size)
+
+    def _is_cached(self, key: str) -> bool:
+        return self._frames.has(key, MOMENT_FRAMES)
+
+    def _decode(self, work: tuple[Source, list[Window]]) -> None:
+        source, windows = work
+        for window, pixels in source.read(windows, self._sampling):
+            self._frames.put(self._key(source, window), pixels)
+
+
+def _each(function: Callable[..., T], items: Sequence[object], display: Progress, doing: str) -> Iterator[T]:
+    """Each thread waits on a decoder in a process of its own."""
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for done, result in enumerate(pool.map(function, items), 1):
+            display.stage(f"{doing}: {done:,} of {plural(len(items), 'file')}")
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
