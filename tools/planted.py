@@ -62,7 +62,11 @@ def write_planted(folder: Path, count: int, films: Sequence[np.ndarray], seed: i
         start, top, left = (random.integers(n + 1) for n in np.array(film.shape[:3]) - (FRAMES, _SIDE, _SIDE))
         _write(folder / "videos" / ball.name, film[start:, top : top + _SIDE, left : left + _SIDE], ball)
     rows = [
-        {"filename": b.name, "mem_score": b.score, "captions": [f"a {'red' if b.score > 0.5 else 'blue'} ball"]}
+        {
+            "filename": b.name,
+            "mem_score": b.score,
+            "captions": [f"a {'red' if b.score > 0.5 else 'blue'} ball"],
+        }
         for b in balls
     ]
     (folder / "memento.json").write_text(json.dumps(rows))

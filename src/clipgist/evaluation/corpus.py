@@ -12,9 +12,11 @@ from clipgist.errors import UsageError, plural, some
 from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import apply_blacklist
 from clipgist.labels.heatmap import Heatmap
-from clipgist.settings.corpus import CorpusSettings
+from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS, CorpusSettings, Target
+from clipgist.store.annotations import read_splits
 from clipgist.store.curves import Curves
 from clipgist.store.reader import Store
+from clipgist.store.schemas import LABELS
 from clipgist.video.spans import END_TOLERANCE, SECOND
 
 Floats = NDArray[np.float64]
@@ -29,6 +31,7 @@ _SAME_CURVE = 0.08
 class LabelledVideo:
     video_id: str
     heatmap: Heatmap
+    """Level, where the label is one score for the whole video."""
     seconds: float
 
     @property
@@ -43,6 +46,7 @@ class Corpus:
     clips: dict[str, NDArray[Any]]
     """The columns of `clips/`, with `centre_s` and each target."""
     known: dict[str, LabelledVideo]
+    target: Target = "heat"
 
     def __len__(self) -> int:
         return len(self.clips["clip_id"])
@@ -72,22 +76,54 @@ class Corpus:
     def invented(self) -> bool:
         return any(video.heatmap.invented for video in self.videos)
 
+    @property
+    def of_videos(self) -> bool:
+        """Whether its target labels whole videos."""
+        return self.target in VIDEO_TARGETS
 
-def labelled_corpus(curves: Curves) -> Corpus:
-    clips = {name: curves.clips[name].to_numpy() for name in curves.clips.column_names}
-    known = {}
-    for video_id, heatmap in curves.heatmaps.items():
+    def as_judged(self, *values: Floats) -> tuple[Any, ...]:
+        """Each clip's values and then its video, or each video's mean where that is what has a label."""
+        groups = self.groups
+        if not self.of_videos:
+            return *values, groups
+        counts = np.bincount(groups)
+        return *(np.bincount(groups, own) / counts for own in values), np.arange(len(counts))
+
+
+def labelled_corpus(curves: Curves, target: Target = "heat") -> Corpus:
+    clips = {name: curves.clips[name].to_numpy() for name in curves.clips.column_names} | curves.targets
+    known, heatmaps = {}, curves.heatmaps
+    if target in VIDEO_TARGETS:
+        clips["heat"] = clips[target]
+        heatmaps = {
+            video_id: Heatmap(video_id, "", (0,), (curves.lengths[video_id].seconds,), (score,))
+            for video_id, score in curves.scores.get(target, {}).items()
+            if video_id in curves.rows
+        }
+    for video_id, heatmap in heatmaps.items():
         seconds, exact = curves.lengths[video_id]
         known[video_id] = LabelledVideo(video_id, heatmap, seconds if exact else max(seconds, heatmap.length))
-    corpus = Corpus(clips | curves.targets | {"centre_s": curves.centres}, known)
+    corpus = Corpus(clips | {"centre_s": curves.centres}, known, target)
     return corpus.where(~np.isnan(corpus["heat"]))
+
+
+def stored_targets(store: Store) -> list[Target]:
+    labels = store.table(LABELS, targets := VIDEO_TARGETS + REPLAY_TARGETS)
+    return [target for target in targets if labels[target].null_count < labels.num_rows]
+
+
+def default_target(store: Store, *, replay_first: bool) -> Target:
+    stored = stored_targets(store)
+    return "heat" if not stored or (replay_first and "heat" in stored) else stored[0]
 
 
 def select_corpus(store: Store, settings: CorpusSettings, note: Note) -> tuple[Corpus, dict[str, int]]:
     """The clips to learn from, and how many were left out for each reason."""
     curves = Curves(store)
-    corpus = labelled_corpus(curves)
+    corpus = labelled_corpus(curves, settings.target)
     if not len(corpus):
+        if others := stored_targets(store):
+            raise UsageError(f"{store.location} has no {settings.target} labels; it has {', '.join(others)}")
         raise UsageError(
             f"{store.location} has no labelled clips. Keep yt-dlp's .info.json files beside the videos, "
             "or add labels with `clipgist labels`"
@@ -113,13 +149,16 @@ def _objections(
             note(f"{settings.blacklist} names videos that are not in the store: {some(sorted(unused))}")
     spans = {file.video_id: file.blacklist for file in files}
     samples = {file.video_id: file.sample for file in files if file.start is None}
+    # An official split stays whole, and its copies are reported.
+    placed = read_splits(store)
     seen: defaultdict[str, list[Floats]] = defaultdict(list)
     for video, rows in corpus.by_video():
         # A copy in another fold would let a model be tested on what it has learnt.
         curve = video.heatmap.at(np.linspace(0.005, 0.995, 100) * video.heatmap.length)
         curve = np.nan_to_num(curve / (max(map(abs, video.heatmap.value)) or 1))
         marks = list(filter(None, (video.heatmap.name, samples.get(video.video_id))))
-        if any(np.abs(curve - other).mean() < _SAME_CURVE for mark in marks for other in seen[mark]):
+        copies = (np.abs(curve - other).mean() < _SAME_CURVE for mark in marks for other in seen[mark])
+        if video.video_id not in placed and any(copies):
             yield "a second copy of a video", rows
         for mark in marks:
             seen[mark].append(curve)

@@ -55,7 +55,10 @@ def near_duplicates(
         for row in np.flatnonzero(alike.max(axis=1) >= cosine):
             one, other = sorted((str(videos[start + row]), str(videos[alike[row].argmax()])))
             pairs[one, other] = round(min(float(alike[row].max()), 1), 4)
-    found = (Duplicate(one, splits.get(one), other, splits.get(other), near) for (one, other), near in pairs.items())
+    found = (
+        Duplicate(one, splits.get(one), other, splits.get(other), near)
+        for (one, other), near in pairs.items()
+    )
     return sorted(found, key=lambda pair: (-pair.cosine, pair.video_id, pair.other_id))
 
 

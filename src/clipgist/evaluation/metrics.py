@@ -48,6 +48,12 @@ def r2(truth: Floats, predicted: Floats) -> float:
     return float(1 - np.mean((truth - predicted) ** 2) / truth.var()) if np.ptp(truth) else np.nan
 
 
+def spearman(truth: Floats, predicted: Floats) -> float:
+    return (
+        float(stats.spearmanr(truth, predicted).statistic) if np.ptp(truth) and np.ptp(predicted) else np.nan
+    )
+
+
 def paired(truth: Floats, first: Floats, second: Floats, groups: Groups, seed: int) -> Figures:
     """How much better the first predictions are. The test is Wilcoxon's, on each video's mean error."""
     sums = _sums(groups, *_error_terms(truth, first), (truth - second) ** 2)

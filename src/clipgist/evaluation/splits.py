@@ -39,18 +39,24 @@ class Split:
         return {"reported_on": self.reported_on, "videos": counts}
 
 
-def official_splits(corpus: Corpus, splits: Mapping[str, str], report_on: str | None, note: Note) -> dict[str, str]:
+def official_splits(
+    corpus: Corpus, splits: Mapping[str, str], report_on: str | None, note: Note
+) -> dict[str, str]:
     """Of the corpus's videos, if they hold any out. A video that no file places is one to train on."""
     own = {video.video_id: splits.get(video.video_id, TRAIN) for video in corpus.videos}
     if TRAIN not in (present := set(own.values())):
-        note(f"Every labelled video is in {' or '.join(sorted(present))}, so the official splits are not used.")
+        note(
+            f"Every labelled video is in {' or '.join(sorted(present))}, so the official splits are not used."
+        )
         own = {}
     if report_on and report_on not in own.values():
         raise UsageError(f"--report-on {report_on}: the store has no official {report_on} split with labels")
     return own if set(own.values()) - {TRAIN} else {}
 
 
-def split_videos(corpus: Corpus, official: Mapping[str, str], seed: int, report_on: str | None = None) -> Split:
+def split_videos(
+    corpus: Corpus, official: Mapping[str, str], seed: int, report_on: str | None = None
+) -> Split:
     """What the official splits do not provide is taken at random from the training videos."""
     given = np.array([official.get(video.video_id, TRAIN) for video in corpus.videos], object)
     reported = report_on or next((name for name in (TEST, VAL) if name in given), "random")

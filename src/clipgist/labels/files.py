@@ -34,7 +34,11 @@ def read_labels(location: str) -> list[Heatmap] | list[Annotation]:
     if location.lower().endswith(_JSON):
         documents = read_documents(location)
         entries = documents[0] if len(documents) == 1 else documents
-        return memento_annotations(entries, location) if is_memento(entries) else heatmaps_in(documents, location)
+        return (
+            memento_annotations(entries, location)
+            if is_memento(entries)
+            else heatmaps_in(documents, location)
+        )
     return (location.lower().endswith(".txt") and read_caption_list(location)) or _read_table(location)
 
 

@@ -42,7 +42,9 @@ def read_caption_list(location: str) -> list[Annotation] | None:
         lines = storage.read_given(location, MAX_BYTES).decode("utf-8-sig").splitlines()
     except UnicodeDecodeError:
         return None
-    matches = [(n, _CAPTION_LINE.fullmatch(line.strip(" "))) for n, line in enumerate(lines, 1) if line.strip()]
+    matches = [
+        (n, _CAPTION_LINE.fullmatch(line.strip(" "))) for n, line in enumerate(lines, 1) if line.strip()
+    ]
     if not (matches and matches[0][1]):
         return None
     found, origin, split = [], storage.printable(location), split_in_name(location)

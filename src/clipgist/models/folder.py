@@ -4,6 +4,7 @@ import hashlib
 import json
 import posixpath
 import re
+import shutil
 
 import numpy as np
 import safetensors
@@ -16,7 +17,8 @@ from clipgist.errors import UsageError, cause
 from clipgist.models.card import FORMAT_VERSION, ModelCard
 from clipgist.tables.writing import to_json
 
-CARD = "model.json"
+CARD, CACHE, _STAGING = "model.json", ".clipgist-cache", ".clipgist-staging"
+_CHECKPOINT = re.compile(r"checkpoint-[0-9a-f]{16}\.safetensors")
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 _MAX_CARD_BYTES, _MAX_WEIGHT_BYTES = 64 << 20, 4 << 30
 
@@ -28,27 +30,37 @@ def check_free(folder: str) -> None:
     if storage.stat(folder):
         raise UsageError(f"--out {folder} is a file; name a folder")
     names = [posixpath.relpath(entry.location, folder) for entry in storage.walk(folder)]
-    if not any(map(_WEIGHTS.fullmatch, names)) and names:
+    if not any(map(_holds_weights, names)) and names:
         raise UsageError(f"--out {folder} holds other files and is not a model; name a new or empty folder")
 
 
 def save(folder: str, card: ModelCard, tensors: Tensors) -> None:
     """The card goes last and names its weights, so an earlier model stays whole until it is replaced."""
-    data = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in tensors.items()})
-    storage.save(f"{folder}/{(name := _name_for(data))}", data)
-    storage.save(
-        f"{folder}/{CARD}", to_json({"weights": name} | card.model_dump(), indent=2).encode() + b"\n"
-    )
+    data = safetensors.numpy.save({name: np.asarray(values, order="C") for name, values in tensors.items()})
+    put(folder, name := _name_for(data), data)
+    put(folder, CARD, to_json({"weights": name} | card.model_dump(), indent=2).encode() + b"\n")
     for entry in storage.walk(folder):
-        if (other := posixpath.relpath(entry.location, folder)) != name and _WEIGHTS.fullmatch(other):
+        if (other := posixpath.relpath(entry.location, folder)) != name and _holds_weights(other):
             storage.delete(entry.location)
+    for name in () if storage.is_remote(folder) else (CACHE, _STAGING):
+        shutil.rmtree(f"{folder}/{name}", ignore_errors=True)
+
+
+def put(folder: str, name: str, data: bytes) -> None:
+    """Its draft is hidden, so that what a kill leaves behind does not bar the folder."""
+    try:
+        storage.put(f"{folder}/{name}", data, staging=f"{folder}/{_STAGING}")
+    except OSError as error:
+        raise UsageError(f"cannot write {folder}/{name}: {cause(error)}") from error
 
 
 def load(folder: str) -> tuple[ModelCard, Tensors]:
     location = f"{folder}/{CARD}"
     try:
         if not storage.stat(location):
-            raise UsageError(f"{folder} is not a model: it has no {CARD}. Make one with `clipgist train`")
+            raise UsageError(
+                f"{folder} is not a model: it has no {CARD}. Make or finish one with `clipgist train`"
+            )
         fields = json.loads(storage.read_given(location, _MAX_CARD_BYTES))
         if (version := fields["format_version"]) != FORMAT_VERSION:
             raise UsageError(
@@ -71,6 +83,10 @@ def load(folder: str) -> tuple[ModelCard, Tensors]:
     if _name_for(data) != name:
         raise UsageError(f"{folder}/{name} is damaged: its checksum is wrong. Copy or train the model again")
     return card, safetensors.numpy.load(data)
+
+
+def _holds_weights(name: str) -> bool:
+    return bool(_WEIGHTS.fullmatch(name) or _CHECKPOINT.fullmatch(name))
 
 
 def _name_for(data: bytes) -> str:

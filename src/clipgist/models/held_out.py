@@ -39,7 +39,7 @@ def ridge_on(split: Split, pathways: Pathways, labels: Floats, alpha: float | No
 
 def figures_of(corpus: Corpus, labels: Floats, predicted: Floats, seed: int) -> Figures:
     figures = metrics.regression(*corpus.as_judged(labels, predicted), seed)
-    return figures | {"ranking": ranking(corpus, predicted, seed)}
+    return figures | {"clips": len(corpus), "ranking": ranking(corpus, predicted, seed)}
 
 
 class Judge:
@@ -56,12 +56,18 @@ class Judge:
         """The figures, those of the baselines, and the gain over each baseline that learns."""
         figures, rivals = self.figures(predicted), dict(others)
         if not self._corpus.of_videos:
-            rivals["position"] = ridge_on(self._split, [position_features(self._corpus)], self._labels).predicted
+            rivals["position"] = ridge_on(
+                self._split, [position_features(self._corpus)], self._labels
+            ).predicted
         mean = np.full(len(predicted), self._labels[self._split[TRAIN]].mean())
         gains = {
-            f"against_{name}": metrics.paired(*self._reported.as_judged(self._truth, predicted, rival), self._seed)
+            f"against_{name}": metrics.paired(
+                *self._reported.as_judged(self._truth, predicted, rival), self._seed
+            )
             for name, rival in rivals.items()
         }
+        if "position" in rivals:
+            figures["beats_position"] = metrics.is_above_zero(gains["against_position"]["interval"])
         return figures | {
             "split": self._split.describe(self._corpus),
             "signal": metrics.is_above_zero(figures["intervals"]["spearman"]),
@@ -74,9 +80,19 @@ class Judge:
         used, ids = self._split.learnt | self._split[REPORTED], self._corpus["video_id"]
         sides = dict(zip(ids, np.where(self._split.learnt, "learnt", REPORTED).tolist(), strict=True))
         pairs = near_duplicates(ids[used], looks[used], sides, cosine := default_cosine(pathway))
-        leaking = {name for pair in pairs for name in (pair.video_id, pair.other_id) if sides[name] == REPORTED}
+        leaking = {
+            name for pair in pairs for name in (pair.video_id, pair.other_id) if sides[name] == REPORTED
+        }
         clean, without = np.array([name not in leaking for name in self._reported["video_id"]]), None
         if leaking and clean.any():
-            without = figures_of(self._reported.where(clean), self._truth[clean], predicted[clean], self._seed)
+            without = figures_of(
+                self._reported.where(clean), self._truth[clean], predicted[clean], self._seed
+            )
         listed = [pair._asdict() for pair in pairs[:_PAIRS_LISTED]]
-        return {"features": pathway, "cosine": cosine, "videos": len(leaking), "pairs": listed, "without": without}
+        return {
+            "features": pathway,
+            "cosine": cosine,
+            "videos": len(leaking),
+            "pairs": listed,
+            "without": without,
+        }

@@ -13,8 +13,8 @@ from clipgist import storage
 from clipgist.encoders.variants import Variant, differences
 from clipgist.errors import UsageError, plural
 from clipgist.evaluation.corpus import Corpus, Floats, labelled_corpus
-from clipgist.evaluation.metrics import Figures, regression
-from clipgist.evaluation.ranking import ranking
+from clipgist.evaluation.metrics import Figures
+from clipgist.models.held_out import figures_of
 from clipgist.models.model import Model, load_model
 from clipgist.models.training import seen_videos
 from clipgist.settings.base import PathLike
@@ -51,13 +51,13 @@ def predict(store: PathLike, model: PathLike | Model, out: PathLike | None = Non
     wanted = {"clips": {"clip_seconds": card.clips.clip_seconds}, "features": features}
     if unlike := list(card_differences(opened.card, wanted)):
         raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(unlike)}")
-    scores, blanks = _scores(opened, loaded, curves.clips["clip_id"].to_pylist())
+    scores, blanks = (_network_scores if card.network else _ridge_scores)(opened, loaded, curves.clips)
     labels, scored = curves.targets[card.target], ~np.isnan(scores)
     if card.target == "weighted":
         labels = (labels - card.trained_on.target_mean) / card.trained_on.target_std
-    curves.targets |= {"label": labels, "score": scores}
-    corpus = labelled_corpus(curves)
-    corpus = corpus.where(~np.isnan(corpus["label"] + corpus["score"]))
+    curves.targets |= {"label": labels, "predicted": scores}
+    corpus = labelled_corpus(curves, card.target)
+    corpus = corpus.where(~np.isnan(corpus["label"] + corpus["predicted"]))
     known = _known_videos(opened, corpus, loaded)
     seen = np.array([video_id in known for video_id in corpus["video_id"]], bool)
     columns = {
@@ -75,9 +75,19 @@ def predict(store: PathLike, model: PathLike | Model, out: PathLike | None = Non
     return Prediction(table, int((~scored).sum()), *figures, card.warnings + blanks + invented)
 
 
-def _scores(store: Store, model: Model, clip_ids: list[str]) -> tuple[Floats, list[str]]:
+def _network_scores(store: Store, model: Model, clips: pa.Table) -> tuple[Floats, list[str]]:
+    from clipgist.models.neural.stored import scores_of_grids, scores_of_sources
+
+    columns = {name: clips[name].to_numpy() for name in CLIP_COLUMNS}
+    if variant := model.card.variants.get(name := model.card.pathways[0]):
+        return scores_of_grids(store, _table_of(store, name, variant), model, columns)
+    return scores_of_sources(store, model, columns)
+
+
+def _ridge_scores(store: Store, model: Model, clips: pa.Table) -> tuple[Floats, list[str]]:
     """NaN where a pathway is missing. As in `score`, one with no sound or keywords has the usual share."""
     vectors, variants, warnings = Vectors(store), model.card.variants, []
+    clip_ids = clips["clip_id"].to_pylist()
     scores, blanks = np.full(len(clip_ids), model.tensors["bias"][0]), np.zeros(len(clip_ids))
     for name in model.card.pathways:
         stored = _table_of(store, name, variants[name]) if name in variants else vectors.resolve([name])[0]
@@ -120,10 +130,7 @@ def _known_videos(store: Store, corpus: Corpus, model: Model) -> set[str]:
 
 
 def _figures(corpus: Corpus) -> dict[str, Any] | None:
-    if not len(corpus):
-        return None
-    figures = regression(corpus["label"], corpus["score"], corpus.groups, seed=0)
-    return figures | {"ranking": ranking(corpus, corpus["score"], seed=0)}
+    return figures_of(corpus, corpus["label"], corpus["predicted"], seed=0) if len(corpus) else None
 
 
 def _write(table: pa.Table, location: str) -> None:

@@ -1,7 +1,7 @@
 """What scoring a video gives."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +13,24 @@ MOMENTS = 5
 _HEATMAP_BINS = 100
 
 
+class Asking(NamedTuple):
+    """What is asked of a model besides the video."""
+
+    attention: bool = False
+    reverse: bool = False
+    captions: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Attention:
-    """Where a model looked in T pictures of a clip. The cells tile the centre of the picture that it sees."""
+    """Where a model looked in T pictures of a clip. The cells tile the part of the picture that it sees."""
 
     times_s: list[float]
     temporal: list[float]
     spatial: NDArray[np.float64]
-    """T x 7 x 7. For a ridge model T is 1, and the cells add up to the clip's score."""
+    """T x 7 x 7. For a ridge model T is 1, and the cells add up to the clip's score. A network's add up to 1."""
     picture: bytes | None = None
-    """The average image, as a JPEG."""
+    """A ridge model's average image, as a JPEG."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class VideoScore:
     usual_score: float
     """The mean of what the model learnt from."""
     kind: str = "ridge"
+    location: str = ""
+    """The file, from which the frames under a network's attention are read."""
 
     @property
     def is_linear(self) -> bool:
@@ -91,6 +101,7 @@ class VideoScore:
         return {
             "video": self.video,
             "model": self.model,
+            "kind": self.kind,
             "target": self.target,
             "score": self.score,
             "usual_score": self.usual_score,

@@ -12,22 +12,16 @@ from clipgist import storage
 from clipgist.errors import UsageError
 from clipgist.features.frames import frames_of
 from clipgist.inputs.identity import InputFile
-from clipgist.settings.train import Architecture
 from clipgist.store.reader import Store
 from clipgist.video.sampling import MOMENT_FRAMES, Sampling
 from clipgist.video.spans import SECOND, ClipGrid, Span, microseconds
-from clipgist.video.stills import Pixels, Shape
+from clipgist.video.stills import Pixels
 
 
 class Window(NamedTuple):
     frames: tuple[int, ...]
     clip: int
     """The row of the clip that it belongs to."""
-
-
-def window_sampling(architecture: Architecture) -> Sampling:
-    """The windows by which a ViViT scores a clip."""
-    return Sampling("moments", architecture.windows, Shape(architecture.size, square=True))
 
 
 @dataclass(frozen=True)
@@ -100,6 +94,8 @@ def sources_of(store: Store, clips: Mapping[str, NDArray[Any]]) -> list[Source]:
     grid, sources = ClipGrid.from_seconds(cutting["clip_seconds"], cutting["stride_seconds"]), []
     for file_id, own in rows.items():
         offset = files[file_id].start or 0
-        spans = [Span(*(microseconds(clips[end][row]) - offset for end in ("start_s", "end_s"))) for row in own]
+        spans = [
+            Span(*(microseconds(clips[end][row]) - offset for end in ("start_s", "end_s"))) for row in own
+        ]
         sources.append(Source(files[file_id], grid, own, spans))
     return sources

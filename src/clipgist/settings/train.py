@@ -36,7 +36,9 @@ class _AttentionLayers(Settings):
 
 
 class _VivitLayers(Settings):
-    size: int = Field(112, ge=16, le=448, multiple_of=16, description="vivit: the side of a frame, in pixels.")
+    size: int = Field(
+        112, ge=16, le=448, multiple_of=16, description="vivit: the side of a frame, in pixels."
+    )
     windows: int = Field(5, ge=1, le=64, description="vivit: evenly spaced windows that score a clip.")
 
 
@@ -97,7 +99,10 @@ _OWN = {
     "attention": _names(_Layers, _Learning, _AttentionLayers, _AttentionLearning) | {"features"},
     "vivit": _names(_Layers, _Learning, _VivitLayers, _VivitLearning) | {"alpha"},
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {"vivit": {"width": 128, "blocks": 4, "dropout": 0, "alpha": MULTI_ALPHA}}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "vivit": {"width": 128, "blocks": 4, "dropout": 0, "alpha": MULTI_ALPHA}
+}
+_SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {
     "ridge": CorpusSettings.PAPER,
@@ -128,7 +133,9 @@ class _Model(CorpusSettings):
     )
 
 
-class TrainSettings(_VivitLearning, _AttentionLearning, _Learning, _VivitLayers, _AttentionLayers, _Layers, _Model):
+class TrainSettings(
+    _VivitLearning, _AttentionLearning, _Learning, _VivitLayers, _AttentionLayers, _Layers, _Model
+):
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +145,7 @@ class TrainSettings(_VivitLearning, _AttentionLearning, _Learning, _VivitLayers,
             owners = " or ".join(owner for owner, names in _OWN.items() if idle[0] in names)
             raise ValueError(f"{flag(idle[0])} does nothing for a {kind} model; it is for --kind {owners}")
         tuning = _FINE_TUNING if values.get("pretrained") else {}
-        if tuning and (fixed := sorted(values.keys() & {"width", "heads", "blocks", "feed_forward"})):
+        if tuning and (fixed := sorted(values.keys() & _SHAPE)):
             raise ValueError(f"{flag(fixed[0])} cannot be set with --pretrained, whose weights decide it")
         paper = _PAPERS[kind] if values.get("preset") == "paper" else {}
         return _DEFAULTS.get(kind, {}) | tuning | paper | values
@@ -161,7 +168,8 @@ class TrainSettings(_VivitLearning, _AttentionLearning, _Learning, _VivitLayers,
 
     def recorded(self) -> dict[str, Any]:
         """Those that bear on this kind of model, without any location."""
-        return self.model_dump(mode="json", exclude=_foreign(self.kind) | {"store", "out", "blacklist", "cache"})
+        idle = _foreign(self.kind) | (_SHAPE if self.pretrained else set())
+        return self.model_dump(mode="json", exclude=idle | {"store", "out", "blacklist", "cache"})
 
 
 def _foreign(kind: str) -> set[str]:

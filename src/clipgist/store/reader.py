@@ -59,7 +59,8 @@ class Store:
         order = [key for key in _ORDER if key in schema.names]
         read = list(dict.fromkeys(columns + order))
         parts = [part for _, part in self.parts(name, read, window=window)]
-        table = pa.concat_tables([schema.empty_table().select(read), *parts])
+        # A column that a part lacks is null in its rows.
+        table = pa.concat_tables([schema.empty_table().select(read), *parts], promote_options="default")
         return table.sort_by([(key, "ascending") for key in order]).select(columns)
 
     def videos(self) -> pa.Table:

@@ -5,8 +5,10 @@ import pyarrow as pa
 from clipgist.encoders.variants import Audio, Keywords, Variant
 from clipgist.encoders.weights import GIST_SIZE
 from clipgist.features.work import CLIPS, GIST
+from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS
 
 VIDEOS, HEATMAPS, LABELS, IMPORTED = "videos", "heatmaps", "labels", "imported"
+SCORES, RESPONSES, CAPTIONS, SPLITS = "scores", "responses", "captions", "splits"
 
 _CLIP_COLUMNS = [
     ("video_id", pa.string()),
@@ -16,6 +18,11 @@ _CLIP_COLUMNS = [
     ("file_id", pa.string()),
     ("clip_number", pa.int32()),
 ]
+
+
+def _about_videos(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema({"video_id": pa.string(), **columns, "origin": pa.string()})
+
 
 # In the order of a commit.
 SCHEMAS = {
@@ -66,7 +73,11 @@ SCHEMAS = {
             ("on_mismatch", pa.string()),
         ]
     ),
-    LABELS: pa.schema([*_CLIP_COLUMNS, ("heat", pa.float64()), ("weighted", pa.float64())]),
+    SCORES: _about_videos(target=pa.string(), score=pa.float64()),
+    RESPONSES: _about_videos(term=pa.string(), viewer=pa.string(), rt_s=pa.float64()),
+    CAPTIONS: _about_videos(caption=pa.string()),
+    SPLITS: _about_videos(split=pa.string()),
+    LABELS: pa.schema([*_CLIP_COLUMNS, *((name, pa.float64()) for name in REPLAY_TARGETS + VIDEO_TARGETS)]),
 }
 CLIP_COLUMNS = [name for name, _ in _CLIP_COLUMNS]
 

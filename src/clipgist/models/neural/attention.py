@@ -66,7 +66,11 @@ class AttentionNetwork(Network):
             patches = patches + self.space
         tokens = [self.cls.expand(len(grids), 1, -1), self.norm(patches.flatten(1, 2))]
         if self.architecture.captions == "input":
-            tokens.append(self.caption_in(grids.new_zeros(len(grids), TEXT_SIZE) if captions is None else captions)[:, None])
+            tokens.append(
+                self.caption_in(grids.new_zeros(len(grids), TEXT_SIZE) if captions is None else captions)[
+                    :, None
+                ]
+            )
         return torch.cat(tokens, 1)
 
     def maps(self, row: Tensor) -> Tensor:

@@ -62,4 +62,6 @@ def filling(cache: str) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
     except OSError as error:
-        raise ClipgistError(f"cannot fill the cache {cache}: {cause(error)}; name another with --cache") from error
+        raise ClipgistError(
+            f"cannot fill the cache {cache}: {cause(error)}; name another with --cache"
+        ) from error

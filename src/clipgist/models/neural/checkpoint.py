@@ -36,11 +36,14 @@ class Checkpoint:
     def __init__(self, out: str, run: object) -> None:
         """Only a run with the same `run`, which is anything that JSON can hold, resumes from it."""
         mark = hashlib.sha256(json.dumps(run, sort_keys=True).encode()).hexdigest()[:16]
-        self._out, self.location = out, f"{out}/checkpoint-{mark}.safetensors"
+        self._out, self._name = out, f"checkpoint-{mark}.safetensors"
+        self.location = f"{out}/{self._name}"
         self._saved, self._cost = time.monotonic(), 0.0
 
     def is_due(self, *, ends_epoch: bool) -> bool:
-        return time.monotonic() - self._saved >= max(self._cost / _MAX_SHARE, 0 if ends_epoch else _EVERY_SECONDS)
+        return time.monotonic() - self._saved >= max(
+            self._cost / _MAX_SHARE, 0 if ends_epoch else _EVERY_SECONDS
+        )
 
     def save(self, course: Course, groups: dict[str, dict[str, Tensor]]) -> None:
         began = time.monotonic()
@@ -49,8 +52,10 @@ class Checkpoint:
             for group, own in groups.items()
             for name, tensor in own.items()
         }
-        tensors["course"] = torch.frombuffer(bytearray(json.dumps(asdict(course)).encode()), dtype=torch.uint8)
-        folder.put(self._out, self.location, safetensors.torch.save(tensors))
+        tensors["course"] = torch.frombuffer(
+            bytearray(json.dumps(asdict(course)).encode()), dtype=torch.uint8
+        )
+        folder.put(self._out, self._name, safetensors.torch.save(tensors))
         self._saved = time.monotonic()
         self._cost = self._saved - began
 
@@ -61,7 +66,9 @@ class Checkpoint:
             tensors = safetensors.torch.load(storage.read(self.location))
             course = Course(**json.loads(tensors.pop("course").numpy().tobytes()))
         except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
-            raise UsageError(f"{self.location} is damaged: {error}. Delete it to train from the start") from error
+            raise UsageError(
+                f"{self.location} is damaged: {error}. Delete it to train from the start"
+            ) from error
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")

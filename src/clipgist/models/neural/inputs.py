@@ -20,7 +20,7 @@ class Inputs(Protocol):
     def network(self, train: Mask) -> Network:
         """A new one, to learn from these clips."""
 
-    def feed(self, clips: Mask, *, learning: bool) -> Feed: ...
+    def feed(self, clips: Mask) -> Feed: ...
 
     def looks(self) -> tuple[str, Matrix] | None:
         """A pathway and each clip's vector in it, for the ridge baseline and to find near-duplicates."""

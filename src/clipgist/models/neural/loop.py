@@ -81,7 +81,9 @@ class Loop:
         read = ahead(lambda one: self._feed.read(one[1], np.random.default_rng((seed, 1, one[0]))), left)
         self._network.train()
         for (step, examples), batch in zip(left, read, strict=True):
-            display.stage(f"Epoch {epoch + 1} of {self.epochs}, step {step % self._steps + 1:,} of {self._steps:,}")
+            display.stage(
+                f"Epoch {epoch + 1} of {self.epochs}, step {step % self._steps + 1:,} of {self._steps:,}"
+            )
             torch.manual_seed(int(np.random.default_rng((seed, 2, step)).integers(1 << 62)))
             course.loss_sum += self._step(step, batch, self._labels[examples]) * len(examples)
             course.step = step + 1
@@ -109,7 +111,9 @@ class Loop:
         if self._checkpoint.is_due(ends_epoch=ends_epoch):
             self._course.scaler = self._scaler.state_dict()
             moments = {str(number): own for number, own in self._optimizer.state_dict()["state"].items()}
-            self._checkpoint.save(self._course, {"now": self._network.state_dict(), "best": self._best} | moments)
+            self._checkpoint.save(
+                self._course, {"now": self._network.state_dict(), "best": self._best} | moments
+            )
 
     def _resume(self) -> bool:
         if not (saved := self._checkpoint.load()):

@@ -16,30 +16,12 @@ from clipgist.models.neural.parts import Network
 from clipgist.progress import Progress
 from clipgist.settings.train import TrainSettings
 from clipgist.store.annotations import read_captions
-from clipgist.store.grids import frame_variants, stored_grids
+from clipgist.store.grids import frame_variants, frames_table, stored_grids
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix
 from clipgist.video.sampling import centres
 
 _CLIPS_FOR_SPREAD = 256
-
-
-def frames_table(store: Store, settings: TrainSettings) -> str:
-    """The one that is named, or else the one with most frames a clip."""
-    variants = frame_variants(store)
-    if not variants:
-        raise UsageError(
-            f"{store.location} has no frames. Add them with `clipgist extract VIDEOS --out STORE --features frames`"
-        )
-    name, *others = settings.features or [max(variants, key=lambda name: variants[name].frames)]
-    if others or name not in variants:
-        raise UsageError(f"an attention model learns from one table of frames: --features {' or '.join(variants)}")
-    if (count := variants[name].frames) < settings.segments:
-        raise UsageError(
-            f"--segments {settings.segments} is more than the {plural(count, 'frame')} a clip that the store "
-            "has; extract more with --frames-per-clip"
-        )
-    return name
 
 
 def random_positions(frames: int, segments: int, random: np.random.Generator) -> Places:
@@ -51,7 +33,10 @@ def random_positions(frames: int, segments: int, random: np.random.Generator) ->
 
 class SegmentInputs:
     def __init__(self, store: Store, corpus: Corpus, settings: TrainSettings, cache: str, display: Progress):
-        self.pathways, self.notes = [name := frames_table(store, settings)], list[str]()
+        self.pathways, self.notes = (
+            [name := frames_table(store, settings.features, settings.segments)],
+            list[str](),
+        )
         self._settings, self._video_ids = settings, corpus["video_id"]
         texts = self._caption_texts(store) if settings.captions != "none" else {}
         variant, files = frame_variants(store)[name], {file.file_id: file for file in store.inputs()}
@@ -79,7 +64,7 @@ class SegmentInputs:
             network.feature_spread.copy_((variance + variance.mean()).sqrt().clamp(min=1e-3))
         return network
 
-    def feed(self, clips: Mask, *, learning: bool) -> Feed:
+    def feed(self, clips: Mask) -> Feed:
         rows, frames, segments = np.flatnonzero(clips), self._frames, self._settings.segments
 
         def read(examples: Places, random: np.random.Generator | None) -> Batch:
@@ -91,7 +76,9 @@ class SegmentInputs:
                 self._grids.get(self._keys[row]).take(positions, 0, own, "clip")
             if not self._captions:
                 return Batch(grids)
-            return Batch(grids, np.stack([self._captions.of(v, random) for v in self._video_ids[rows[examples]]]))
+            return Batch(
+                grids, np.stack([self._captions.of(v, random) for v in self._video_ids[rows[examples]]])
+            )
 
         return Feed(rows, read)
 
@@ -101,7 +88,7 @@ class SegmentInputs:
     def other_scores(self, network: Network, clips: Mask) -> dict[str, Floats]:
         if self._settings.captions != "input":
             return {}
-        feed = self.feed(clips, learning=False)
+        feed = self.feed(clips)
         blind = feed._replace(read=lambda examples, random: Batch(feed.read(examples, random).inputs))
         return {"without_captions": clip_scores(network, blind, self._settings.batch_size)}
 

@@ -67,13 +67,17 @@ def load_pretrained(name: str, wanted: Architecture) -> tuple[Architecture, dict
             os.path.expanduser(name), add_pooling_layer=False, dtype=torch.float32, output_loading_info=True
         )
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise UsageError(f"--pretrained {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from error
+        raise UsageError(
+            f"--pretrained {name} cannot be loaded: {str(error).strip().splitlines()[0]}"
+        ) from error
     config, state = body.config, dict(body.state_dict())
     if report["missing_keys"] or not config.qkv_bias or config.num_channels != 3:
         raise UsageError(f"--pretrained {name} is not a whole ViViT for colour video")
     steps, *sides = tubelet = tuple(config.tubelet_size)
     if steps > MOMENT_FRAMES or any(wanted.size % side for side in sides):
-        raise UsageError(f"--pretrained {name} has tubelets of {tubelet}, which do not tile --size {wanted.size}")
+        raise UsageError(
+            f"--pretrained {name} has tubelets of {tubelet}, which do not tile --size {wanted.size}"
+        )
     cls, patches = state[_POSITIONS][:, :1], state[_POSITIONS][:, 1:]
     grid = (MOMENT_FRAMES // steps, *(wanted.size // side for side in sides))
     patches = functional.interpolate(patches.mT.unflatten(2, _token_grid(config)), grid, mode="trilinear")
@@ -92,4 +96,6 @@ def load_pretrained(name: str, wanted: Architecture) -> tuple[Architecture, dict
 
 def _token_grid(config: Any) -> tuple[int, ...]:
     sides = [config.image_size] * 2 if isinstance(config.image_size, int) else config.image_size
-    return tuple(whole // part for whole, part in zip((config.num_frames, *sides), config.tubelet_size, strict=True))
+    return tuple(
+        whole // part for whole, part in zip((config.num_frames, *sides), config.tubelet_size, strict=True)
+    )

@@ -14,11 +14,12 @@ from clipgist.evaluation.duplicates import picture_pathway
 from clipgist.features.frames import outline_of
 from clipgist.features.local import cores
 from clipgist.labels.moments import choose_moments, frame_scores
+from clipgist.models.card import PIXELS, window_sampling
 from clipgist.models.neural.cache import Shelf, filling, key_of
 from clipgist.models.neural.feed import Batch, Feed, Places
 from clipgist.models.neural.parts import Network
 from clipgist.models.neural.vivit import VivitNetwork, load_pretrained
-from clipgist.models.sources import Source, Window, sources_of, window_sampling
+from clipgist.models.sources import Source, Window, sources_of
 from clipgist.progress import Progress
 from clipgist.settings.train import MULTI_ALPHA, TrainSettings
 from clipgist.store.annotations import read_response_times
@@ -28,14 +29,18 @@ from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
 
 T = TypeVar("T")
 
-_PIXELS = "pixels"
-
 
 class WindowInputs:
     """Only the `train` clips go by response times. All others are judged as a new video would be."""
 
     def __init__(
-        self, store: Store, corpus: Corpus, train: Mask, settings: TrainSettings, cache: str, display: Progress
+        self,
+        store: Store,
+        corpus: Corpus,
+        train: Mask,
+        settings: TrainSettings,
+        cache: str,
+        display: Progress,
     ) -> None:
         self._store, self._corpus, self._train, self._settings = store, corpus, train, settings
         self._architecture, self._pretrained = settings.architecture, None
@@ -43,7 +48,7 @@ class WindowInputs:
             display.stage(f"Loading {settings.pretrained}")
             self._architecture, self._pretrained = load_pretrained(settings.pretrained, self._architecture)
         self._times = read_response_times(store, corpus.target)
-        self._sampling, self.pathways = window_sampling(self._architecture), [_PIXELS]
+        self._sampling, self.pathways = window_sampling(self._architecture), [PIXELS]
         self._edges = Shelf(cache, "edges", np.int64, ())
         self._frames = Shelf(cache, "windows", np.uint8, (settings.size, settings.size, 3))
         sources = sources_of(store, corpus.clips)
@@ -55,11 +60,15 @@ class WindowInputs:
             self.notes = self._notes([(s, chosen) for s, (_, chosen) in zip(sources, plans, strict=True)])
             for note in self.notes:
                 display.note(note)
-            keyed = [(s, {self._key(s, w): w for w in own}) for s, (own, _) in zip(sources, plans, strict=True)]
+            keyed = [
+                (s, {self._key(s, w): w for w in own}) for s, (own, _) in zip(sources, plans, strict=True)
+            ]
             to_do = [(s, [w for key, w in own.items() if not self._is_cached(key)]) for s, own in keyed]
             self._frames.check_room(MOMENT_FRAMES * sum(len(own) for _, own in to_do))
             list(_each(self._decode, [one for one in to_do if one[1]], display, "Decoding windows"))
-        examples = [(w.clip, self._key(s, w)) for s, (own, _) in zip(sources, plans, strict=True) for w in own]
+        examples = [
+            (w.clip, self._key(s, w)) for s, (own, _) in zip(sources, plans, strict=True) for w in own
+        ]
         self.mark = [(clip, key) for clip, key in examples if self._is_cached(key)]
         if lost := set(np.flatnonzero(~train).tolist()) - {clip for clip, _ in self.mark}:
             raise ClipgistError(f"{corpus['clip_id'][min(lost)]} can no longer be decoded; run extract again")
@@ -70,7 +79,7 @@ class WindowInputs:
             network.body.load_state_dict(self._pretrained)
         return network
 
-    def feed(self, clips: Mask, *, learning: bool) -> Feed:
+    def feed(self, clips: Mask) -> Feed:
         rows, keys = zip(*((clip, key) for clip, key in self.mark if clips[clip]), strict=True)
 
         def read(examples: Places, _: np.random.Generator | None) -> Batch:
