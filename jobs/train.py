@@ -5,4 +5,4 @@ import sys
 
 from clipgist.cli.app import app
 
-app(["train", *sys.argv[1:]], prog_name="clipgist")
+app(["train", "--on-ray", *sys.argv[1:]], prog_name="clipgist")

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clipgist.errors import ClipgistError, UsageError, VideoError
+    from clipgist.evaluation.duplicates import find_duplicates
     from clipgist.fetching.fetch import fetch
     from clipgist.models.model import load_model
     from clipgist.models.prediction import predict
+    from clipgist.models.recognition import moments
     from clipgist.models.training import train
     from clipgist.pipeline.extraction import extract
+    from clipgist.pipeline.grid import grid
     from clipgist.reports.gaze import gaze
     from clipgist.reports.study import study
     from clipgist.store.importing import import_vectors
@@ -23,9 +26,12 @@ __all__ = [
     "add_labels",
     "extract",
     "fetch",
+    "find_duplicates",
     "gaze",
+    "grid",
     "import_vectors",
     "load_model",
+    "moments",
     "open_store",
     "predict",
     "study",
@@ -40,8 +46,11 @@ _HOMES = {
     "extract": "pipeline.extraction",
     "fetch": "fetching.fetch",
     "gaze": "reports.gaze",
+    "find_duplicates": "evaluation.duplicates",
+    "grid": "pipeline.grid",
     "import_vectors": "store.importing",
     "load_model": "models.model",
+    "moments": "models.recognition",
     "open_store": "store.reader",
     "predict": "models.prediction",
     "study": "reports.study",

@@ -6,11 +6,14 @@ import typer
 
 from clipgist.cli.attention import attention
 from clipgist.cli.demo import demo
+from clipgist.cli.duplicates import duplicates
 from clipgist.cli.extract import extract
 from clipgist.cli.fetch import fetch
 from clipgist.cli.gaze import gaze
+from clipgist.cli.grid import grid
 from clipgist.cli.importing import import_
 from clipgist.cli.labels import labels
+from clipgist.cli.moments import moments
 from clipgist.cli.output import reporting_errors
 from clipgist.cli.predict import predict
 from clipgist.cli.score import score
@@ -30,6 +33,8 @@ app = typer.Typer(
 
 _COMMANDS: list[Callable[..., None]] = [
     *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, gaze, serve)
+    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, serve),
+    *(grid, moments, duplicates),
 ]
 for command in _COMMANDS:
     passes_options_on = {"ignore_unknown_options": command is fetch}

@@ -7,6 +7,7 @@ import typer
 from clipgist import storage
 from clipgist.cli.options import ModelOption
 from clipgist.cli.output import show, warn
+from clipgist.cli.score import CaptionOption
 from clipgist.errors import UsageError
 from clipgist.tables.writing import to_json
 
@@ -17,6 +18,7 @@ def attention(
     out: Annotated[
         str, typer.Option(metavar="FILE", help=".json for the numbers, .png for a sheet, .mp4 for a video.")
     ],
+    caption: CaptionOption = None,
 ) -> None:
     """Show where in the picture a model finds its score."""
     from clipgist.models.model import load_model
@@ -26,7 +28,7 @@ def attention(
         raise UsageError(f"--out {out} must end in .json, .png or .mp4")
     if storage.is_same(location, storage.absolute(video)):
         raise UsageError(f"--out {out} is the video itself; name another file")
-    result = load_model(model).attention(video, pictures=kind != "json")
+    result = load_model(model).attention(video, pictures=kind != "json", caption=caption or ())
     if kind == "json":
         data = to_json(result.as_dict()).encode()
     else:

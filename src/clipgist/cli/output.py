@@ -51,16 +51,22 @@ def warn(warnings: Sequence[str]) -> None:
         say(f"{'Warning':<9}{warning}")
 
 
-def figures(found: Mapping[str, Any] | None) -> str:
-    """R², MSE and Spearman's rho, with R²'s interval."""
+def figures(found: Mapping[str, Any] | None, lead: str = "r2") -> str:
+    """R², MSE and Spearman's rho, with the interval of the one that leads."""
     if found is None:
         return ""
-    r2, mse, rho = (
-        "undefined" if (v := found[n]) is None or v != v else f"{v:.3f}" for n in ("r2", "mse", "spearman")
-    )
-    interval = " (95% interval {:.3f} to {:.3f})".format(*ends) if (ends := found["intervals"]["r2"]) else ""
-    return f"R² {r2}{interval}, MSE {mse}, Spearman {rho}"
+    texts = {
+        "r2": f"R² {number(found['r2'])}",
+        "mse": f"MSE {number(found['mse'], '.3f' if lead == 'r2' else '.4f')}",
+        "spearman": f"Spearman {number(found['spearman'])}",
+    }
+    interval = " (95% interval {:.3f} to {:.3f})".format(*ends) if (ends := found["intervals"][lead]) else ""
+    return ", ".join([texts.pop(lead) + interval, *texts.values()])
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "undefined" if value is None or value != value else format(value, form)
 
 
 def counts(numbers: Mapping[str, int]) -> str:
-    return ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in numbers.items() if number)
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in numbers.items() if count)

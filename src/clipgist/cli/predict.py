@@ -7,6 +7,7 @@ import typer
 from clipgist.cli.options import JsonOption, ModelOption, StoreArgument
 from clipgist.cli.output import figures, say, show, warn
 from clipgist.errors import plural
+from clipgist.settings.corpus import VIDEO_TARGETS
 from clipgist.tables.writing import to_json
 
 
@@ -18,8 +19,10 @@ def predict(
 ) -> None:
     """Score every clip of a store, and measure the model where clips have labels."""
     from clipgist.models import prediction
+    from clipgist.models.model import load_model
 
-    found = prediction.predict(store, model, out)
+    found = prediction.predict(store, loaded := load_model(model), out)
+    lead = "spearman" if loaded.card.target in VIDEO_TARGETS else "r2"
     if as_json:
         fields = {name: value for name, value in vars(found).items() if name != "table"}
         say(to_json({"clips": found.table.num_rows} | fields))
@@ -32,7 +35,7 @@ def predict(
         ("Unseen", found.unseen, "that the model did not learn from"),
         ("Seen", found.seen, "that the model learnt from, so this flatters it"),
     ):
-        facts[name] = f"{figures(own)}, on {plural(own['videos'], 'video')} {remark}" if own else ""
+        facts[name] = f"{figures(own, lead)}, on {plural(own['videos'], 'video')} {remark}" if own else ""
         if own and not own["intervals"]["mse"]:
             facts[name] += ". These are too few videos to say how it does on others"
     show(facts)

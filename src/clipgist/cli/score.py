@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 _ROWS, _BAR = 40, 30
 
+CaptionOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEXT", help="What one video shows, for a model that reads captions."),
+]
+
 
 def score(
     videos: Annotated[list[str], typer.Argument(metavar="VIDEO...", help="Files, folders or globs.")],
@@ -28,14 +33,15 @@ def score(
         str | None, typer.Option(metavar="FILE", help="Write one video's curve as JSON in yt-dlp's layout.")
     ] = None,
     top: Annotated[int, typer.Option(metavar="NUMBER", min=0, help="How many top moments to show.")] = 5,
+    caption: CaptionOption = None,
 ) -> None:
     """Score videos: each clip, the whole, and the top moments."""
     from clipgist.models.many import name_videos, score_many
     from clipgist.models.model import load_model
 
     loaded, named = load_model(model), name_videos(videos)
-    if (plot or heatmap) and len(named) > 1:
-        raise UsageError(f"--plot and --heatmap take one video, not {len(named):,}")
+    if (plot or heatmap or caption) and len(named) > 1:
+        raise UsageError(f"--caption, --plot and --heatmap take one video, not {len(named):,}")
     for option, path, suffixes in (
         ("csv", csv, (".csv",)),
         ("plot", plot, (".png", ".svg", ".pdf")),
@@ -54,7 +60,7 @@ def score(
             f"--heatmap {heatmap} was not written by `score`, and would be lost; name another file"
         )
     rows, failed = [], False
-    for result in score_many(loaded, named):
+    for result in score_many(loaded, named, caption or ()):
         if isinstance(result, ClipgistError):
             say(f"Error: {result}", err=True)
             failed = True

@@ -1,27 +1,76 @@
 """`clipgist train`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from clipgist.cli.options import options_from
-from clipgist.cli.output import figures, show, warn
+from clipgist.cli.output import figures, number, say, show, warn
 from clipgist.errors import plural
+from clipgist.settings.corpus import VIDEO_TARGETS
 from clipgist.settings.train import TrainSettings
 
 
 @options_from(TrainSettings)
-def train(**settings: Any) -> None:
+def train(
+    on_ray: Annotated[
+        bool,
+        typer.Option("--on-ray", help="Train in a Ray task, on the cluster at RAY_ADDRESS if that is set."),
+    ] = False,
+    **settings: Any,
+) -> None:
     """Fit a model to a labelled store, and measure it on held-out videos."""
-    from clipgist.models import training
+    from clipgist.progress import Progress
 
     chosen = TrainSettings.load(**settings)
-    card = training.train(**chosen.model_dump()).card
-    learnt, held_out = card.trained_on, card.held_out
+    with Progress() as display:
+        if on_ray:
+            from clipgist.pipeline.training import train_on_cluster
+
+            card = train_on_cluster(chosen, None, display)
+        else:
+            from clipgist.models.training import train_with
+
+            card = train_with(chosen, display)
+    learnt, held_out = card.trained_on, card.held_out or {}
+    baselines, lead = held_out.get("baselines", {}), "spearman" if card.target in VIDEO_TARGETS else "r2"
     facts = {
         "Model": f"{chosen.out} ({card.kind}, {card.target} from {', '.join(card.pathways)})",
         "Learnt": f"from {plural(learnt.clips, 'clip')} of {plural(learnt.videos, 'video')}",
         "Left out": "; ".join(f"{plural(count, 'clip')}: {why}" for why, count in learnt.left_out.items()),
-        "Held out": figures(held_out),
-        "Position": f"{figures(held_out['baselines']['position'])}, as a baseline" if held_out else "",
+        "Split": _split(held_out["split"]) if "split" in held_out else "",
+        "Held out": figures(card.held_out, lead),
+        "Unaided": f"{figures(own, lead)}, without captions"
+        if (own := held_out.get("without_captions"))
+        else "",
     }
-    show(facts)
+    if learning := learnt.learning:
+        facts["Learnt"] += f"; the best epoch was {learning['best_epoch']} of {len(learning['epochs'])}"
+    for name in ("ridge", "position")[: 1 if lead == "spearman" else 2]:
+        facts[name.title()] = f"{figures(baselines[name], lead)}, as a baseline" if name in baselines else ""
+    show(facts | {"Leaks": _leaks(held_out["near_duplicates"]) if "near_duplicates" in held_out else ""})
+    for note in learnt.notes:
+        say(f"{'Note':<9}{note}")
     warn(card.warnings)
+
+
+def _split(split: dict[str, Any]) -> str:
+    source = (
+        "drawn at random"
+        if split["reported_on"] == "random"
+        else f"the official {split['reported_on']} split"
+    )
+    return "{train:,} videos to train on, {stop:,} to tune on, and {reported:,} held out ({})".format(
+        source, **split["videos"]
+    )
+
+
+def _leaks(found: dict[str, Any]) -> str:
+    if not found["videos"]:
+        return "no held-out video looks like one that was learnt from"
+    without = (
+        f"; without them, Spearman is {number(found['without']['spearman'])}" if found["without"] else ""
+    )
+    return (
+        f"{found['videos']:,} held out look like videos that were learnt from{without}. The card lists them"
+    )

@@ -81,13 +81,12 @@ class Corpus:
         """Whether its target labels whole videos."""
         return self.target in VIDEO_TARGETS
 
-    def as_judged(self, *values: Floats) -> tuple[Any, ...]:
-        """Each clip's values and then its video, or each video's mean where that is what has a label."""
-        groups = self.groups
+    def as_judged(self, *values: Floats) -> tuple[list[Floats], NDArray[np.intp]]:
+        """Each clip's values, or each video's mean where that is what has a label; and their videos."""
+        counts = np.bincount(groups := self.groups)
         if not self.of_videos:
-            return *values, groups
-        counts = np.bincount(groups)
-        return *(np.bincount(groups, own) / counts for own in values), np.arange(len(counts))
+            return list(values), groups
+        return [np.asarray(np.bincount(groups, own) / counts) for own in values], np.arange(len(counts))
 
 
 def labelled_corpus(curves: Curves, target: Target = "heat") -> Corpus:

@@ -47,6 +47,14 @@ class InputFile:
         )
 
 
+def check_lasting(out: str) -> None:
+    if JOB_FOLDER.match(out):
+        raise UsageError(
+            f"--out {out} is inside the job's temporary copy of --working-dir, which Ray deletes. "
+            "Give an absolute path, or an s3:// or gs:// prefix"
+        )
+
+
 def identify(found: Sequence[Found], known: Iterable[InputFile]) -> list[InputFile]:
     """Match files with those that the store knows, and name the new ones. The order is that of `found`."""
     by_source = {file.source: file for file in known}

@@ -2,12 +2,15 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
 from clipgist.video.spans import microseconds
+
+Scheme = Literal["multi", "double", "single"]
 
 DELAY_SECONDS = 0.5
 _REACH = MOMENT_FRAMES // 2

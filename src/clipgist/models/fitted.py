@@ -23,4 +23,4 @@ def labels_of(corpus: Corpus, learnt: Mask) -> Floats:
     labels: Floats = corpus[corpus.target]
     if corpus.target != "weighted":
         return labels
-    return (labels - labels[learnt].mean()) / (labels[learnt].std() or 1)
+    return (labels - float(labels[learnt].mean())) / float(labels[learnt].std() or 1)

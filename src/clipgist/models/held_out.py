@@ -38,7 +38,8 @@ def ridge_on(split: Split, pathways: Pathways, labels: Floats, alpha: float | No
 
 
 def figures_of(corpus: Corpus, labels: Floats, predicted: Floats, seed: int) -> Figures:
-    figures = metrics.regression(*corpus.as_judged(labels, predicted), seed)
+    (truth, judged), groups = corpus.as_judged(labels, predicted)
+    figures = metrics.regression(truth, judged, groups, seed)
     return figures | {"clips": len(corpus), "ranking": ranking(corpus, predicted, seed)}
 
 
@@ -60,11 +61,10 @@ class Judge:
                 self._split, [position_features(self._corpus)], self._labels
             ).predicted
         mean = np.full(len(predicted), self._labels[self._split[TRAIN]].mean())
+        (truth, ours, *theirs), groups = self._reported.as_judged(self._truth, predicted, *rivals.values())
         gains = {
-            f"against_{name}": metrics.paired(
-                *self._reported.as_judged(self._truth, predicted, rival), self._seed
-            )
-            for name, rival in rivals.items()
+            f"against_{name}": metrics.paired(truth, ours, rival, groups, self._seed)
+            for name, rival in zip(rivals, theirs, strict=True)
         }
         if "position" in rivals:
             figures["beats_position"] = metrics.is_above_zero(gains["against_position"]["interval"])

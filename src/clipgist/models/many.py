@@ -9,7 +9,7 @@ from clipgist import storage
 from clipgist.errors import ClipgistError, VideoError
 from clipgist.features.local import cores
 from clipgist.inputs.sources import find_files
-from clipgist.models.model import Model
+from clipgist.models.model import Caption, Model
 from clipgist.models.scores import VideoScore
 
 
@@ -20,13 +20,15 @@ def name_videos(sources: Sequence[str]) -> dict[str, str]:
     return {location: storage.printable(location.removeprefix(shared)) for location in locations}
 
 
-def score_many(model: Model, videos: Mapping[str, str]) -> Iterator[VideoScore | ClipgistError]:
+def score_many(
+    model: Model, videos: Mapping[str, str], caption: Caption = ()
+) -> Iterator[VideoScore | ClipgistError]:
     """In order. A bad file gives its error, and the rest go on."""
     workers = min(cores(), len(videos))
 
     def score(location: str) -> VideoScore | ClipgistError:
         try:
-            return model.score(location, name=videos[location], threads=cores() // workers)
+            return model.score(location, name=videos[location], threads=cores() // workers, caption=caption)
         except VideoError as error:
             return error
 

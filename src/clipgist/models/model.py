@@ -13,8 +13,8 @@ from clipgist.encoders.keywords.request import Route
 from clipgist.encoders.keywords.routing import route_for
 from clipgist.encoders.variants import Audio, Keywords
 from clipgist.errors import UsageError, VideoError, plural
+from clipgist.features import networks
 from clipgist.features.local import local_pass
-from clipgist.features.networks import has_gpu
 from clipgist.features.outcome import FAILED, outcome_of
 from clipgist.features.work import (
     CLIPS,
@@ -86,6 +86,13 @@ class Model:
 
         return Scorer(self.name, self.card, self.tensors)
 
+    def load(self) -> None:
+        """Build now what its first score would wait for, besides the encoders."""
+        if self.card.network:
+            _ = self.scorer
+        if self.card.reads_captions:
+            networks.text()
+
     def routed(self, has_gpus: Callable[[], bool]) -> Self:
         """The model, knowing who is to be asked. Raises UsageError if no one here can give its keywords."""
         keywords = self.recipe().of_kind(Keywords).items()
@@ -148,7 +155,7 @@ class Model:
 
     @cached_property
     def _here(self) -> Self:
-        return self.routed(has_gpu)
+        return self.routed(networks.has_gpu)
 
     def _run(
         self, video: PathLike, name: str | None, threads: int | None, asking: Asking, *, pictures: bool

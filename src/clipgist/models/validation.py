@@ -77,15 +77,15 @@ class Validation:
         return predict_held_out(self.ridge([position_features(self.corpus)]), len(self.folds), None)[0]
 
     def figures(self, predicted: Floats) -> Figures:
-        judged = self.corpus.as_judged(*self.standardised(self.target, predicted))
-        return metrics.regression(*judged, seed=self.seed) | {"clips": len(self.corpus)}
+        (truth, predicted), groups = self.corpus.as_judged(*self.standardised(self.target, predicted))
+        return metrics.regression(truth, predicted, groups, self.seed) | {"clips": len(self.corpus)}
 
     def ranked_figures(self, predicted: Floats) -> Figures:
         return self.figures(predicted) | {"ranking": ranking(self.corpus, predicted, self.seed)}
 
     def compare(self, first: Floats, second: Floats) -> Figures:
-        judged = self.corpus.as_judged(*self.standardised(self.target, first, second))
-        return metrics.paired(*judged, seed=self.seed)
+        (truth, first, second), groups = self.corpus.as_judged(*self.standardised(self.target, first, second))
+        return metrics.paired(truth, first, second, groups, self.seed)
 
     def verdict(self, predicted: Floats) -> dict[str, Any]:
         """The figures, and whether they show anything: above chance, and above position alone."""

@@ -12,7 +12,7 @@ from clipgist.errors import UsageError
 from clipgist.features import networks
 from clipgist.features.work import GIST, Recipe
 from clipgist.inputs.blacklist import read_blacklist
-from clipgist.inputs.identity import JOB_FOLDER, apply_blacklist, identify
+from clipgist.inputs.identity import apply_blacklist, check_lasting, identify
 from clipgist.inputs.sources import Found, find_files
 from clipgist.pipeline.choices import choose
 from clipgist.pipeline.rounds import Rounds
@@ -64,11 +64,7 @@ def extract(
     began = time.monotonic()
     chosen = ExtractSettings.load(config, sources=sources, out=out, **settings)
     location = storage.absolute(chosen.out)
-    if JOB_FOLDER.match(location):
-        raise UsageError(
-            f"--out {chosen.out} is inside the job's temporary copy of --working-dir, which Ray deletes. "
-            "Give an absolute path, or an s3:// or gs:// prefix"
-        )
+    check_lasting(location)
     with Progress(shown=progress) as display, ExitStack() as connection:
         display.stage("Looking for videos")
         listing = find_files(chosen.sources, store=location)

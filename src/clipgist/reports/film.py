@@ -2,46 +2,106 @@
 
 import io
 import textwrap
+from bisect import bisect
+from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
 
 import av
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from clipgist.models.scores import VideoScore
+from clipgist.features.frames import frames_of, outline_of
+from clipgist.models.scores import ClipScore, VideoScore
+from clipgist.reports import looking
 from clipgist.reports.overlay import Pixels, average_image, effects, overlay, strongest
 from clipgist.video.spans import clock
 
-_WIDTH, _LINE, _CHARACTERS = 640, 18, 88
+_WIDTH, _LINE, _CHARACTERS, _BARS = 640, 18, 88, 30
+# A long video's film has fewer frames a second, down to one.
+_MAX_RATE, _MAX_FRAMES = 30, 9000
+
+Pictures = Iterator[tuple[float, Pixels]]
+"""Each with the time from which it shows."""
 
 
 def attention_film(result: VideoScore) -> bytes:
-    """An MP4 as long as the video, which at each time shows the nearest clip's average with its attention."""
-    clips, scale, first = result.clips, strongest(result.clips, result), average_image(result.clips[0])
-    height = min(max(round(_WIDTH * first.shape[0] / first.shape[1] / 2) * 2, 2), 2 * _WIDTH)
-    warnings = [line for text in result.warnings for line in textwrap.wrap(text, _CHARACTERS)]
-    changes = [0, *((a.centre_s + b.centre_s) / 2 for a, b in pairwise(clips)), result.duration_s]
+    """An MP4 as long as the video, which at each time shows the nearest clip's attention."""
+    pictures = _averages(result) if result.is_linear else _frames(result)
     with av.open(file := io.BytesIO(), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", 10, {"preset": "veryfast", "bf": "0", "g": "10"})
-        stream.width, stream.height = _WIDTH, height + _LINE * (len(warnings) + 1) + 8
+        options = {"preset": "veryfast", "bf": "0", "g": "10" if result.is_linear else "60"}
+        stream, shown = container.add_stream("libx264", 10, options), -1
         stream.codec_context.time_base = base = Fraction(1, 1000)
-        for clip, (start, end) in zip(clips, pairwise(round(1000 * time) for time in changes), strict=True):
-            image = np.asarray(cv2.resize(average_image(clip), (_WIDTH, height)), np.uint8)
-            caption = f"{clock(clip.start_s)} to {clock(clip.end_s)}   score {clip.score:.2f}"
-            picture = _captioned(overlay(image, effects(clip, result) / scale), [caption, *warnings])
-            # The last picture comes again just before the end, which players take the length from.
-            for time in (start, end - 100) if clip is clips[-1] and end - start > 100 else (start,):
-                frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
-                frame.pts, frame.time_base = time, base
-                container.mux(stream.encode(frame))
+
+        def add(milliseconds: int, picture: Pixels) -> None:
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame.pts, frame.time_base = milliseconds, base
+            container.mux(stream.encode(frame))
+
+        for seconds, picture in pictures:
+            if shown < 0:
+                stream.height, stream.width = picture.shape[:2]
+            add(shown := max(round(1000 * seconds), shown + 1), picture)
+        # The last picture comes again just before the end, which players take the length from.
+        if (last := round(1000 * result.duration_s) - 100) > shown:
+            add(last, picture)
         container.mux(stream.encode())
     return file.getvalue()
 
 
-def _captioned(image: Pixels, lines: list[str]) -> Pixels:
+def _averages(result: VideoScore) -> Pictures:
+    """Each clip's average image."""
+    scale, size = strongest(result.clips, result), _size(*average_image(result.clips[0]).shape[1::-1])
+    for clip, start in zip(result.clips, [0, *_changes(result)], strict=True):
+        image = np.asarray(cv2.resize(average_image(clip), size), np.uint8)
+        yield start, np.vstack([overlay(image, effects(clip, result) / scale), _band(result, clip)])
+
+
+def _frames(result: VideoScore) -> Pictures:
+    """The video's own frames, each under the map of the nearest one that the model saw."""
+    outline, changes = outline_of(result.location), _changes(result)
+    size, rate = _size(outline.width, outline.height), min(max(_MAX_FRAMES / result.duration_s, 1), _MAX_RATE)
+    indices = sorted(
+        {outline.frame_at(time) for time in np.arange(0.5 / rate, result.duration_s, 1 / rate)} | {0}
+    )
+
+    @lru_cache(1)
+    def layers(number: int, step: int) -> tuple[NDArray[np.float32], Pixels]:
+        clip = result.clips[number]
+        return looking.strength(clip, step, size), np.vstack([_bars(clip, step), _band(result, clip)])
+
+    for index, image in frames_of(result.location, indices, looking.SHAPE):
+        number = bisect(changes, time := outline.time_s(index))
+        step = np.abs(np.array(looking.weights_of(result.clips[number]).times_s) - time).argmin()
+        weights, below = layers(number, int(step))
+        yield time, np.vstack([looking.tinted(np.asarray(cv2.resize(image, size), np.uint8), weights), below])
+
+
+def _changes(result: VideoScore) -> list[float]:
+    return [(a.centre_s + b.centre_s) / 2 for a, b in pairwise(result.clips)]
+
+
+def _size(width: int, height: int) -> tuple[int, int]:
+    return _WIDTH, min(max(round(_WIDTH * height / width / 2) * 2, 2), 2 * _WIDTH)
+
+
+def _bars(clip: ClipScore, now: int) -> Pixels:
+    """The clip's attention by frame, with the one that is drawn in red."""
+    strip, temporal = np.zeros((_BARS, _WIDTH, 3), np.uint8), looking.weights_of(clip).temporal
+    edges = np.linspace(8, _WIDTH - 6, len(temporal) + 1).astype(int).tolist()
+    for step, (weight, (left, right)) in enumerate(zip(temporal, pairwise(edges), strict=True)):
+        height = 1 + round((_BARS - 5) * weight / max(temporal))
+        strip[-height:, left : right - 2] = (235, 50, 20) if step == now else (130, 130, 130)
+    return strip
+
+
+def _band(result: VideoScore, clip: ClipScore) -> Pixels:
+    lines = [f"{clock(clip.start_s)} to {clock(clip.end_s)}   score {clip.score:.2f}"]
+    lines += [line for text in result.warnings for line in textwrap.wrap(text, _CHARACTERS)]
     band = np.zeros((_LINE * len(lines) + 8, _WIDTH, 3), np.uint8)
     for number, line in enumerate(lines, 1):
         colour = (255, 255, 255) if number == 1 else (255, 180, 110)
         cv2.putText(band, line, (8, _LINE * number), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, 1, cv2.LINE_AA)
-    return np.vstack([image, band])
+    return band

@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
-from clipgist.models.scores import MOMENTS, VideoScore
+from clipgist.models.scores import MOMENTS, ClipScore, VideoScore
+from clipgist.reports import looking
 from clipgist.reports.canvas import BLUE, GREY, ORANGE, canvas, export, short, time_axis, wrapped
 from clipgist.reports.overlay import LEGEND, average_image, effects, overlay, strongest
 from clipgist.video.spans import clock
 
-_SHEET_MOMENTS = 3
+_SHEET_MOMENTS, _SHEET_FRAMES = 3, 7
 
 
 def timeline_plot(result: VideoScore, kind: str, moments: int = MOMENTS) -> bytes:
@@ -38,6 +41,56 @@ def attention_sheet(result: VideoScore) -> bytes:
         bottom.supxlabel(LEGEND, fontsize=9)
         _draw_warnings(figure, result)
         return export(figure, "png")
+
+
+def frames_sheet(result: VideoScore) -> bytes:
+    """A PNG of a network's top moments: the attention by frame, and the frames, plain and with attention."""
+    clips = result.top_moments(_SHEET_MOMENTS)
+    steps = [
+        sorted(np.argsort(looking.weights_of(clip).temporal)[-_SHEET_FRAMES:].tolist()) for clip in clips
+    ]
+    times = [
+        looking.weights_of(clip).times_s[step] for clip, own in zip(clips, steps, strict=True) for step in own
+    ]
+    images = dict(zip(times, looking.frames_at(result, times), strict=True))
+    height, width = images[times[0]].shape[:2]
+    row = min(8.4 / max(map(len, steps)) * height / width, 2.5)
+    heights = [2.2] * (len(result.clips) > 1) + [1.9 + 2 * row] * len(clips)
+    with canvas(sum(heights) + 0.3 * len(result.warnings)) as figure:
+        parts = list(figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights).flat)
+        if len(result.clips) > 1:
+            _draw_timeline(parts.pop(0).subplots(), result, len(clips))
+        for rank, (part, clip, own) in enumerate(zip(parts, clips, steps, strict=True), 1):
+            grid, weights = (
+                part.add_gridspec(3, len(own), height_ratios=[1, row, row]),
+                looking.weights_of(clip),
+            )
+            name = f"{rank}. {clock(clip.start_s)} to {clock(clip.end_s)}"
+            _draw_temporal(
+                part.add_subplot(grid[0, :]), clip, name if len(result.clips) > 1 else short(result.video, 70)
+            )
+            for column, step in enumerate(own):
+                image, title = (
+                    images[weights.times_s[step]],
+                    f"{weights.times_s[step]:.1f} s, {weights.temporal[step]:.0%}",
+                )
+                for place, picture in ((1, image), (2, looking.marked(image, clip, step))):
+                    axes = part.add_subplot(grid[place, column], title=title * (place == 1))
+                    axes.imshow(picture)
+                    axes.set_axis_off()
+        parts[-1].supxlabel(looking.LEGEND, fontsize=9)
+        _draw_warnings(figure, result)
+        return export(figure, "png")
+
+
+def _draw_temporal(axes: Any, clip: ClipScore, name: str) -> None:
+    weights = looking.weights_of(clip)
+    axes.plot(weights.times_s, weights.temporal, color=ORANGE, marker="o", markersize=4, clip_on=False)
+    axes.axhline(1 / len(weights.temporal), color=GREY, linewidth=0.8, linestyle="--")
+    axes.set(title=f"{name}: score {clip.score:.2f}", ylabel="Attention")
+    axes.set(xlim=(clip.start_s, clip.end_s), ylim=(0, 1.15 * max(weights.temporal)))
+    axes.xaxis.set_major_formatter("{x:g} s")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def _draw_timeline(axes: Any, result: VideoScore, moments: int) -> None:

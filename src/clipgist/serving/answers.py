@@ -4,6 +4,7 @@ import threading
 
 from clipgist.models.scores import VideoScore
 from clipgist.reports.attention import draw_attention
+from clipgist.reports.looking import peak_pictures
 from clipgist.reports.overlay import moment_pictures
 from clipgist.reports.page import data_address
 from clipgist.serving.jobs import Answer, Output
@@ -21,7 +22,8 @@ def answer(result: VideoScore, output: Output) -> Answer:
         return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
     fields = result.as_dict()
     if output == "pictures":
-        for moment, (average, overlay) in zip(fields["top_moments"], moment_pictures(result), strict=True):
+        pictures = moment_pictures(result) if result.is_linear else peak_pictures(result)
+        for moment, (average, overlay) in zip(fields["top_moments"], pictures, strict=True):
             moment |= {
                 "average_image": data_address(average, "jpeg"),
                 "overlay_image": data_address(overlay, "jpeg"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ray import serve
@@ -46,7 +47,9 @@ def load_models(given: Sequence[str]) -> dict[str, Model]:
 
 def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Capacity) -> Any:
     models = {name: model.routed(lambda: cluster.gpus >= 1) for name, model in models.items()}
-    asking = {name: model for name, model in models.items() if model.routes}
+    # Only the encoders need the weights.
+    cards = {name: replace(model, tensors={}) for name, model in models.items()}
+    asking = {name: model for name, model in cards.items() if model.routes}
     # One that runs here, if any does, decides what the describers need.
     routes = [route for model in asking.values() for route in model.routes.values()]
     route = min(routes, key=lambda one: one.backend == "server", default=None)
@@ -85,7 +88,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         max_ongoing_requests=settings.max_uploads,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
         **shared,
-    ).bind(encoder, describer, models, replicas.decoder_cores, settings.max_minutes)
+    ).bind(encoder, describer, cards, replicas.decoder_cores, settings.max_minutes)
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
         serve.ingress()(Api),
@@ -94,7 +97,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         max_queued_requests=settings.max_uploads + _SPARE_REQUESTS,
         autoscaling_config=_autoscaling(1, settings.max_uploads),
         **shared,
-    ).bind(decoder, models, settings)
+    ).bind(decoder, cards, settings)
 
 
 def _autoscaling(most: int, target: int) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from clipgist.features.guarded import guarded_decode
 from clipgist.features.local import children
 from clipgist.features.work import Clip, Piece
 from clipgist.models.model import Model
+from clipgist.models.scores import Asking, VideoScore
 from clipgist.serving.answers import answer
 from clipgist.serving.jobs import Answer, ElsewhereError, Job
 from clipgist.serving.loopback import stay_on_loopback
@@ -61,10 +62,15 @@ class Decoder:
             abandoned.set()
 
     def _work(self, job: Job, abandoned: threading.Event) -> Answer:
+        with job.upload.here() as path:
+            return answer(self._score(job, path, abandoned), job.output)
+
+    def _score(self, job: Job, path: str, abandoned: threading.Event) -> VideoScore:
+        asking = Asking(attention=job.output != "score", captions=job.captions)
         model, scores = self._models[job.model], []
         recipe = model.recipe(pictures=job.output not in ("score", "attention"))
         waiting: deque[Any] = deque()
-        with job.upload.here() as path, children.borrow() as child:
+        with children.borrow() as child:
             threads = max(self._cores // max(self._active, 1), 1)
             piece = Piece("", path, threads=threads, max_duration=self._max_duration)
             for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
@@ -73,7 +79,7 @@ class Decoder:
                 elif not abandoned.is_set():
                     is_alone = self._active == 1 and not item.number
                     stage = self._describer if item.questions else self._encoder
-                    waiting.append(stage.remote(job.model, item, job.output != "score", is_alone))
+                    waiting.append(stage.remote(job.model, item, asking, is_alone))
                 elif item.number:  # A lone clip is let finish, since stopping costs the child process.
                     raise VideoError("abandoned")
                 if len(waiting) > _CLIPS_AHEAD:
@@ -81,4 +87,4 @@ class Decoder:
         if end.is_the_machines:
             raise OSError(end.error)
         scores += [response.result() for response in waiting]
-        return answer(model.sum_up(job.name, scores, end), job.output)
+        return model.sum_up(job.name, path, scores, end, asking)

@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.serve.exceptions import RayServeException
 from starlette.requests import ClientDisconnect, Request
 
-from clipgist.errors import cause
+from clipgist.errors import UsageError, cause
 from clipgist.models.model import Model
 from clipgist.serving.jobs import Answer, ElsewhereError, Job, Output, Upload
 from clipgist.serving.refusals import RefusalError
@@ -71,11 +71,17 @@ class Desk:
             await asyncio.sleep(_POLL_SECONDS)
         await asyncio.sleep(_POLL_SECONDS)  # For the last answer to leave the proxy.
 
-    async def handle(self, request: Request, model: str | None, output: Output) -> Answer:
+    async def handle(
+        self, request: Request, model: str | None, output: Output, caption: Sequence[str] = ()
+    ) -> Answer:
         if (model := model or self.default_model) not in self.models:
             raise RefusalError(
                 "unknown_model", f"There is no model {model!r}; there are: {', '.join(self.models)}."
             )
+        try:
+            captions = self.models[model].asking(caption).captions
+        except UsageError as error:
+            raise RefusalError("invalid_parameter", f"caption: {error}.") from None
         self.check_ready()
         if self._uploads >= self.settings.max_uploads:
             raise RefusalError("busy", f"{self._uploads} uploads are in flight already. Try again shortly.")
@@ -84,7 +90,7 @@ class Desk:
             async with asyncio.timeout(self.settings.timeout_seconds):
                 with tempfile.TemporaryFile() as file:
                     name = await receive_video(request, file, self.settings)
-                    answer = await self._run(Job(Upload.of(file), name, model, output))
+                    answer = await self._run(Job(Upload.of(file), name, model, output, captions))
         except TimeoutError:
             limit = self.settings.timeout_seconds
             raise RefusalError("timeout", f"The request took longer than the limit of {limit:g} s.") from None

@@ -11,11 +11,11 @@ from clipgist.features import networks
 from clipgist.features.encoding import encode_clips
 from clipgist.features.work import GIST, Clip
 from clipgist.models.model import Model
-from clipgist.models.scores import ClipScore
+from clipgist.models.scores import Asking, ClipScore
 from clipgist.serving.loopback import stay_on_loopback
 from clipgist.video.shrink import CROPPED
 
-_Request = tuple[str, Clip, bool]
+_Request = tuple[str, Clip, Asking]
 
 
 class Encoder:
@@ -27,6 +27,8 @@ class Encoder:
         recipes = [model.recipe() for model in models.values()]
         for loading in [one for recipe in recipes for one in networks.start_encoders(recipe)]:
             loading.result()
+        for model in models.values():
+            model.load()
         self._on_gpu = networks.has_gpu()
         for pool in (self._wide_pool, self._pool) if any(one.windows(GIST) for one in recipes) else ():
             pool.submit(networks.gist(), np.zeros((1, CROPPED, CROPPED, 3), np.float16)).result()
@@ -41,13 +43,13 @@ class Encoder:
 
         self._batched = batching(score)
 
-    async def __call__(self, model: str, clip: Clip, attention: bool, is_alone: bool) -> ClipScore:
+    async def __call__(self, model: str, clip: Clip, asking: Asking, is_alone: bool) -> ClipScore:
         """A clip that `is_alone` on its machine gets all the threads, which wastes CPU but ends sooner."""
         if is_alone and self._threads > 1:
-            return (
-                await asyncio.wrap_future(self._wide_pool.submit(self._score, [(model, clip, attention)]))
-            )[0]
-        score: ClipScore = await self._batched((model, clip, attention))
+            return (await asyncio.wrap_future(self._wide_pool.submit(self._score, [(model, clip, asking)])))[
+                0
+            ]
+        score: ClipScore = await self._batched((model, clip, asking))
         return score
 
     def check_health(self) -> None:
@@ -59,6 +61,6 @@ class Encoder:
 
     def _score(self, requests: list[_Request]) -> list[ClipScore]:
         for by_cell in (False, True):
-            clips = [clip for _, clip, attention in requests if attention == by_cell]
+            clips = [clip for _, clip, asking in requests if asking.attention == by_cell]
             encode_clips(clips, batch_size=self._batch_size, cells=by_cell)
-        return [self._models[model].score_clip(clip, attention=looks) for model, clip, looks in requests]
+        return [self._models[model].score_clip(clip, asking) for model, clip, asking in requests]

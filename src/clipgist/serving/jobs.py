@@ -68,3 +68,4 @@ class Job:
     name: str
     model: str
     output: Output
+    captions: tuple[str, ...] = ()

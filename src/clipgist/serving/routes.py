@@ -48,6 +48,14 @@ _PAGE_HEADERS = {
 }
 
 ModelName = Annotated[str | None, Query(description="One of /v1/models. By default, the first.")]
+Captions = Annotated[
+    list[str],
+    Query(
+        default_factory=list,
+        max_length=20,
+        description="What the video shows, for a model that reads captions.",
+    ),
+]
 
 
 def make_app(desk: Desk, access: Access) -> FastAPI:
@@ -71,8 +79,8 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
     app.add_middleware(ReleasingMemory)
     guarded: dict[str, Any] = {"dependencies": [Depends(admit)]}
 
-    async def respond(request: Request, model: str | None, output: Output) -> Response:
-        answer = await desk.handle(request, model, output)
+    async def respond(request: Request, model: str | None, output: Output, caption: list[str]) -> Response:
+        answer = await desk.handle(request, model, output, caption)
         return Response(answer.body, media_type=answer.media_type)
 
     @app.post(
@@ -82,9 +90,9 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
         openapi_extra=_VIDEO,
         **guarded,
     )
-    async def score(request: Request, model: ModelName = None) -> Response:
+    async def score(request: Request, caption: Captions, model: ModelName = None) -> Response:
         """Score every clip of a video, to its end."""
-        return await respond(request, model, "score")
+        return await respond(request, model, "score", caption)
 
     drawn = _errors(*_SCORING) | {200: {"content": {"image/png": _BINARY, "video/mp4": _BINARY}}}
 
@@ -93,13 +101,14 @@ def make_app(desk: Desk, access: Access) -> FastAPI:
     )
     async def attention(
         request: Request,
+        caption: Captions,
         model: ModelName = None,
         format: Literal["json", "png", "mp4"] = "json",
         pictures: Annotated[bool, Query(description="In JSON, add pictures of the top moments.")] = False,
     ) -> Response:
         """The scores with where the model looked: as numbers, a sheet, or an overlay video."""
         return await respond(
-            request, model, format if format != "json" else "pictures" if pictures else "attention"
+            request, model, format if format != "json" else "pictures" if pictures else "attention", caption
         )
 
     @app.get("/v1/models", responses=_errors(*_ACCESS), **guarded)

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from clipgist.models.card import Cutting, Training
+from clipgist.settings.train import Architecture
 
 
 class ScoredClip(BaseModel):
@@ -16,6 +17,7 @@ class ScoredClip(BaseModel):
 class Score(BaseModel):
     video: str = Field(description="The upload's file name.", examples=["clip.mp4"])
     model: str = Field(examples=["replay"])
+    kind: str = Field(description="ridge, attention or vivit.", examples=["ridge"])
     target: str = Field(examples=["heat"])
     score: float = Field(description="The mean over the clips.", examples=[0.42])
     usual_score: float = Field(description="The mean of what the model learnt from.", examples=[0.31])
@@ -31,13 +33,17 @@ class AttendedClip(ScoredClip):
     )
     temporal: list[float] = Field(description="Each picture's weight.", examples=[[1]])
     spatial: list[list[list[float]]] = Field(
-        description="T x 7 x 7, over the centre 87.5% of the picture. A ridge model's add up to the score.",
+        description="T x 7 x 7. A ridge model's tile the centre 87.5% of the picture and add up to the "
+        "score. A network's tile all of it and add up to 1.",
         examples=[[[[0.0086] * 7] * 7]],
     )
 
 
 class PicturedMoment(ScoredClip):
-    average_image: str | None = Field(None, description="With `pictures`, a JPEG as a data: address.")
+    average_image: str | None = Field(
+        None,
+        description="With `pictures`, a JPEG as a data: address. For a network, its most attended frame.",
+    )
     overlay_image: str | None = Field(None, description="The same, with the attention drawn over it.")
 
 
@@ -56,6 +62,7 @@ class ServedModel(BaseModel):
     clips: Cutting
     pathways: list[str] = Field(examples=[["gist:full"]])
     features: dict[str, dict[str, Any]]
+    network: Architecture | None
     held_out: dict[str, Any] | None
     trained_on: Training
 

@@ -55,7 +55,7 @@ class Settings(BaseModel):
     def load(cls, config: PathLike | None = None, **given: Any) -> Self:
         """The settings of a TOML file, if any, overridden by those given values that are not None."""
         given = {name: value for name, value in given.items() if value is not None}
-        from_file = _read_config(Path(config)) if config else {}
+        from_file = read_config(config) if config else {}
         try:
             return cls(**from_file | given)
         except ValidationError as error:
@@ -81,9 +81,9 @@ def flag(name: str) -> str:
     return ARGUMENTS.get(name) or "--" + name.replace("_", "-")
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def read_config(path: PathLike) -> dict[str, Any]:
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{path}: {cause(error)}") from error
     except ValueError as error:

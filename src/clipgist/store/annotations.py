@@ -92,13 +92,14 @@ def _conflict(video_id: str, given: Sequence[Annotation]) -> str | None:
 
 
 def _rows(given: Sequence[Annotation], stored_split: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
-    for target, one in {target: one for one in given for target in one.scores}.items():
-        yield SCORES, {"target": target, "score": one.scores[target], "origin": one.origin}
-    for caption, one in {caption: one for one in given for caption in one.captions}.items():
-        yield CAPTIONS, {"caption": caption, "origin": one.origin}
+    scores = {target: (score, one.origin) for one in given for target, score in one.scores.items()}
+    for target, (score, origin) in scores.items():
+        yield SCORES, {"target": target, "score": score, "origin": origin}
+    for caption, origin in {caption: one.origin for one in given for caption in one.captions}.items():
+        yield CAPTIONS, {"caption": caption, "origin": origin}
     # A second copy of a file must not count its viewers twice.
-    for (term, responses), one in {(one.term, tuple(one.responses)): one for one in given}.items():
-        yield from ((RESPONSES, {"term": term, **r._asdict(), "origin": one.origin}) for r in responses)
+    for (term, responses), origin in {(one.term, tuple(one.responses)): one.origin for one in given}.items():
+        yield from ((RESPONSES, {"term": term, **r._asdict(), "origin": origin}) for r in responses)
     # VideoMem's dev set is its train and val sets together, so it tells less than those do.
     surest = min((one for one in given if one.split), key=lambda one: one.split == DEV, default=None)
     if surest and not (surest.split == DEV and stored_split in (TRAIN, VAL)):

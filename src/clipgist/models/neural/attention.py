@@ -75,7 +75,7 @@ class AttentionNetwork(Network):
 
     def maps(self, row: Tensor) -> Tensor:
         segments, side = self.architecture.segments, 1 if self.architecture.tokens == "pooled" else CELLS
-        return row[:, 1 : 1 + segments * side**2].unflatten(1, (segments, side, side))
+        return torch.unflatten(row[:, 1 : 1 + segments * side**2], 1, (segments, side, side))
 
     def _finish(self, block: nn.Module, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The last block, for CLS alone, since nothing reads the other tokens after it."""

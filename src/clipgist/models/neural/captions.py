@@ -1,6 +1,7 @@
 """Captions as unit vectors. Zeros stand for a video that has none."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,6 @@ class Captions:
         return _together(own)
 
 
-def _together(vectors: NDArray[np.floating]) -> Vector:
+def _together(vectors: NDArray[Any]) -> Vector:
     total = vectors.sum(axis=0)
     return np.asarray(total / (np.linalg.norm(total) or 1), np.float32)

@@ -66,7 +66,7 @@ def _fit(
 
     def validate() -> dict[str, float]:
         predicted = clip_scores(network, stopping, settings.batch_size)
-        truth, predicted, _ = corpus.where(split[STOP]).as_judged(labels[split[STOP]], predicted)
+        (truth, predicted), _ = corpus.where(split[STOP]).as_judged(labels[split[STOP]], predicted)
         return {
             "mse": float(np.mean((truth - predicted) ** 2)),
             "spearman": metrics.spearman(truth, predicted),

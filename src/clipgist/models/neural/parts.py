@@ -57,9 +57,11 @@ def attend_from_first(
     the one mixture, not to every token. The keys' bias moves all logits alike, so it is not needed.
     """
     weight, bias = values
-    query = query.unflatten(1, (heads, -1))
-    probes = torch.einsum("bhd,hdw->bhw", query * query.shape[-1] ** -0.5, keys.unflatten(0, (heads, -1)))
+    query = torch.unflatten(query, 1, (heads, -1))
+    probes = torch.einsum(
+        "bhd,hdw->bhw", query * query.shape[-1] ** -0.5, torch.unflatten(keys, 0, (heads, -1))
+    )
     row = (probes @ tokens.mT).float().softmax(-1)
     kept = functional.dropout(row, dropout)
-    gathered = torch.einsum("bhw,hdw->bhd", kept @ tokens, weight.unflatten(0, (heads, -1)))
+    gathered = torch.einsum("bhw,hdw->bhd", kept @ tokens, torch.unflatten(weight, 0, (heads, -1)))
     return (gathered + kept.sum(-1, keepdim=True) * bias.view(heads, -1)).flatten(1), row.mean(1)

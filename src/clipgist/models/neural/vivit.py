@@ -52,7 +52,7 @@ class VivitNetwork(Network):
         return Result(self.head(self.body.layernorm(cls)), row)
 
     def maps(self, row: Tensor) -> Tensor:
-        return row[:, 1:].unflatten(1, _token_grid(self.body.config))
+        return torch.unflatten(row[:, 1:], 1, _token_grid(self.body.config))
 
 
 def pixel_values(windows: Tensor) -> Tensor:

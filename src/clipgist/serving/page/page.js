@@ -17,7 +17,9 @@ function showWarnings(warnings) {
 }
 
 function showModel() {
-  showWarnings(service.models.find((model) => model.name === $("model").value).warnings);
+  const model = service.models.find(({ name }) => name === $("model").value);
+  $("describe").hidden = model.network?.captions !== "input";
+  showWarnings(model.warnings);
 }
 
 async function connect() {
@@ -76,7 +78,9 @@ async function send(file) {
     clearInterval(timer);
     $("working").hidden = true;
   };
-  own.open("POST", `v1/attention?${new URLSearchParams({ model: $("model").value, pictures: true })}`);
+  const query = new URLSearchParams({ model: $("model").value, pictures: true });
+  if (!$("describe").hidden) query.set("caption", $("caption").value);
+  own.open("POST", `v1/attention?${query}`);
   own.responseType = "json";
   for (const header of Object.entries(authorization())) own.setRequestHeader(...header);
   form.append("file", file);
@@ -89,7 +93,7 @@ $("file").onchange = ({ target }) => {
   send(target.files[0]);
   target.value = ""; // So that the same file can be chosen again.
 };
-$("model").onchange = () => (chosen ? send(chosen) : showModel());
+$("model").onchange = $("caption").onchange = () => (chosen ? send(chosen) : showModel());
 $("cancel").onclick = () => request.abort();
 $("unlock").onsubmit = (event) => {
   event.preventDefault();

@@ -3,7 +3,7 @@ export const $ = (id) => document.getElementById(id);
 
 const RAISES = [235, 50, 20], LOWERS = [20, 100, 235], OPACITY = 0.65;
 const player = $("player");
-let result = null, strongest = 1, time = 0;
+let result = null, strongest = 1, time = 0, barsOf = null;
 
 export function clock(seconds) {
   const whole = Math.round(seconds), two = (n) => String(n).padStart(2, "0");
@@ -13,6 +13,8 @@ export function clock(seconds) {
 
 const centre = (clip) => (clip.start_s + clip.end_s) / 2;
 const effects = (clip) => clip.spatial[0].flat().map((share) => share - result.usual_score / 49);
+const isNetwork = () => result.kind !== "ridge";
+const nearest = (times) => times.reduce((best, t, n) => (Math.abs(t - time) < Math.abs(times[best] - time) ? n : best), 0);
 
 export function hideResult() {
   $("result").hidden = true;
@@ -23,6 +25,9 @@ export function showResult(answer, file) {
   result = answer;
   const peaks = result.clips.map((clip) => Math.max(...effects(clip).map(Math.abs))).sort((a, b) => a - b);
   strongest = peaks[Math.floor(0.9 * (peaks.length - 1))] || 1;
+  $("result").classList.toggle("is-network", isNetwork());
+  $("show").checked ||= isNetwork();
+  $("cells").hidden = !$("show").checked;
   URL.revokeObjectURL(player.src);
   $("screen").hidden = false;
   $("unplayable").hidden = true;
@@ -70,16 +75,37 @@ function seek(seconds) {
 
 function follow(seconds) {
   time = seconds;
-  const clip = result.clips.reduce((a, b) => (Math.abs(centre(b) - time) < Math.abs(centre(a) - time) ? b : a));
+  const clip = result.clips[nearest(result.clips.map(centre))];
   for (const end of ["x1", "x2"]) $("now").setAttribute(end, (1000 * time) / result.duration_s);
   $("reading").textContent = `${clock(time)} of ${clock(result.duration_s)}, predicted ${result.target} ${clip.score.toFixed(2)}`;
   $("curve").setAttribute("aria-valuenow", time);
   $("curve").setAttribute("aria-valuetext", $("reading").textContent);
-  const pixels = effects(clip).flatMap((effect) => [
-    ...(effect > 0 ? RAISES : LOWERS),
-    255 * OPACITY * Math.min(Math.abs(effect) / strongest, 1),
-  ]);
+  const cells = isNetwork() ? followFrames(clip) : effects(clip).map((effect) => effect / strongest);
+  const pixels = cells.flatMap((cell) => [...(cell >= 0 ? RAISES : LOWERS), 255 * OPACITY * Math.min(Math.abs(cell), 1)]);
   $("cells").getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), 7), 0, 0);
+}
+
+// Marks the nearest frame that a network saw, and gives its cells as shares of the clip's strongest.
+function followFrames(clip) {
+  if (barsOf !== clip) $("frames").replaceChildren(...clip.times_s.map((_, step) => frameBar(clip, step)));
+  barsOf = clip;
+  const now = nearest(clip.times_s), top = Math.max(...clip.spatial.flat(2));
+  [...$("frames").children].forEach((bar, step) => bar.setAttribute("aria-current", step === now));
+  return clip.spatial[now].flat().map((weight) => weight / top);
+}
+
+function frameBar(clip, step) {
+  const bar = document.createElement("button"), weight = clip.temporal[step];
+  bar.title = bar.ariaLabel = `${clip.times_s[step].toFixed(1)} s: ${Math.round(100 * weight)}% of the attention`;
+  bar.style.setProperty("--share", `${(100 * weight) / Math.max(...clip.temporal)}%`);
+  bar.onclick = () => seek(clip.times_s[step] + 0.001);
+  return bar;
+}
+
+// `timeupdate` comes only four times a second, which is too few for maps a tenth of a second apart.
+function keepUp() {
+  follow(player.currentTime);
+  if (!player.paused) requestAnimationFrame(keepUp);
 }
 
 function cannotPlay() {
@@ -88,6 +114,7 @@ function cannotPlay() {
 }
 
 player.ontimeupdate = () => follow(player.currentTime);
+player.onplay = keepUp;
 player.onerror = cannotPlay;
 player.onloadedmetadata = () =>
   player.videoWidth ? $("screen").style.setProperty("--aspect", player.videoWidth / player.videoHeight) : cannotPlay();

@@ -1,0 +1,126 @@
+"""Which models a grid of settings takes, and the tables of their figures."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from clipgist.errors import UsageError
+from clipgist.models.card import ModelCard
+from clipgist.models.training import with_target
+from clipgist.settings.base import flag
+from clipgist.settings.train import TrainSettings
+from clipgist.store.reader import Store
+from clipgist.store.schemas import CAPTIONS, RESPONSES
+
+MAX_RUNS = 1000
+Vary = Mapping[str, Sequence[Any]]
+
+_PAPERS: dict[str, Vary] = {
+    "attention": {
+        "tokens": ("patch", "pooled"),
+        "time_embedding": ("learned", "fourier"),
+        "space_embedding": ("none", "learned"),
+        "sampling": ("random", "middle"),
+        "captions": ("none", "input", "predict"),
+    },
+    "vivit": {
+        "heads": (4, 8, 16, 32),
+        "blocks": (4, 8, 16, 32),
+        "alpha": (0.95, 0.9, 0.85, 0.75),
+        "selection": ("single", "double", "multi", "random"),
+    },
+}
+# The third paper varies the network's size under Single.
+_ALONG_WITH = {"heads": {"selection": "single"}, "blocks": {"selection": "single"}}
+_NEEDS = {"captions": CAPTIONS, "alpha": RESPONSES, "selection": RESPONSES}
+
+
+class Cell(NamedTuple):
+    """A row of a table."""
+
+    table: str
+    value: str
+    runs: list[TrainSettings]
+    """One for each seed. Cells that come to the same settings share their runs."""
+
+
+def plan_grid(
+    store: Store,
+    given: Mapping[str, Any],
+    vary: Vary,
+    *,
+    cross: bool,
+    seeds: int,
+    note: Callable[[str], None],
+) -> list[Cell]:
+    """`given` are the settings that all runs start from. Without `vary`, the tables are the papers'."""
+    base, along = with_target(TrainSettings.load(**given), store), {} if vary else _ALONG_WITH
+    if fixed := sorted(vary.keys() & {"store", "out", "cache", "seed", "config"}):
+        raise UsageError(f"--vary cannot change {flag(fixed[0])}" + "; use --seeds" * (fixed[0] == "seed"))
+    vary = vary or _papers_tables(store, base, note)
+    tables = [list(vary)] if cross else [[name] for name in vary]
+    cells, runs = list[Cell](), dict[str, TrainSettings]()
+    for names in tables:
+        extra = {} if cross or "selection" in given else along.get(names[0], {})
+        for values in product(*(vary[name] for name in names)):
+            if (len(cells) + 1) * seeds > MAX_RUNS:
+                raise UsageError(f"a grid has at most {MAX_RUNS:,} runs; vary less")
+            changed, own = {**given, **extra, **dict(zip(names, values, strict=True))}, []
+            for seed in range(base.seed, base.seed + seeds):
+                settings = with_target(TrainSettings.load(**changed | {"seed": seed}), store)
+                out = f"{base.out}/runs/{_name(base, settings, [*extra, *names])}"
+                own.append(runs.setdefault(out, settings.model_copy(update={"out": out})))
+            cells.append(Cell(", ".join(names), ", ".join(map(str, values)), own))
+    return cells
+
+
+def table_rows(cells: Sequence[Cell], outcomes: Mapping[str, ModelCard | str]) -> list[dict[str, Any]]:
+    """Means over the seeds. `outcomes` has each run's card or error, by its folder."""
+    rows = []
+    for cell in cells:
+        own = [outcomes[run.out] for run in cell.runs]
+        held = [card.held_out for card in own if isinstance(card, ModelCard) and card.held_out]
+        rhos = [figures["spearman"] for figures in held]
+        low, high = (held[0]["intervals"]["spearman"] if len(held) == 1 else None) or (None, None)
+        rows.append(
+            {"table": cell.table, "value": cell.value, "seeds": len(held), "spearman": _mean(rhos)}
+            | {"spearman_low": low, "spearman_high": high}
+            | {"spearman_sd": stdev(rhos) if len(rhos) > 1 and None not in rhos else None}
+            | {"mse": _mean([figures["mse"] for figures in held])}
+            | {"ridge_spearman": _mean([f["baselines"].get("ridge", {}).get("spearman") for f in held])}
+            | {"reported_on": held[0].get("split", {}).get("reported_on", "folds") if held else None}
+            | {"model": cell.runs[0].out, "error": next((one for one in own if isinstance(one, str)), None)}
+        )
+    return rows
+
+
+def _papers_tables(store: Store, base: TrainSettings, note: Callable[[str], None]) -> Vary:
+    if base.kind not in _PAPERS:
+        raise UsageError("give --kind attention or --kind vivit for a paper's tables, or settings to --vary")
+    tables = dict(_PAPERS[base.kind])
+    for name in list(tables):
+        if name in _NEEDS and not store.table(_NEEDS[name], ["video_id"]).num_rows:
+            note(f"The store has no {_NEEDS[name]}, so there is no table of {name}.")
+            del tables[name]
+        elif (base.pretrained and name in _ALONG_WITH) or (base.tokens, name) == (
+            "pooled",
+            "space_embedding",
+        ):
+            del tables[name]
+    return tables
+
+
+def _name(base: TrainSettings, settings: TrainSettings, varied: Sequence[str]) -> str:
+    changed = [
+        f"{n}-{getattr(settings, n)}" for n in sorted(varied) if getattr(settings, n) != getattr(base, n)
+    ]
+    name = f"{'.'.join(changed) or 'base'}.seed-{settings.seed}"
+    safe = re.sub(r"[^\w.-]+", "_", name)[:120]
+    return safe if safe == name else f"{safe}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    return fmean(value or 0 for value in values) if values and None not in values else None

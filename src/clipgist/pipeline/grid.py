@@ -1,0 +1,89 @@
+"""`grid`: many settings in, a model for each and the tables of their figures out."""
+
+import posixpath
+import shutil
+from typing import Any
+
+from clipgist import storage
+from clipgist.errors import ClipgistError, UsageError
+from clipgist.models import folder
+from clipgist.models.ablations import Vary, plan_grid, table_rows
+from clipgist.models.card import ModelCard
+from clipgist.progress import Progress
+from clipgist.settings.base import PathLike, read_config
+from clipgist.settings.train import TrainSettings
+from clipgist.store.reader import open_store
+from clipgist.tables.writing import to_csv, to_json
+
+_RESULTS = ("grid.json", "grid.csv")
+
+
+def grid(
+    store: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    vary: Vary = {},
+    cross: bool = False,
+    seeds: int = 1,
+    address: str | None = None,
+    config: PathLike | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Train a model for each value in `vary`, or else the papers' ablations. Gives the rows of the tables.
+
+    The other settings are those of `train`. A model that fails does not raise: its row has an `error`.
+    """
+    if seeds < 1 or not all(vary.values()):
+        raise UsageError("a grid takes at least one seed, and at least one value of each setting that varies")
+    given = {
+        name: value for name, value in (settings | {"store": store, "out": out}).items() if value is not None
+    }
+    given = (read_config(config) if config else {}) | given
+    base = TrainSettings.load(**given)
+    opened, location = open_store(base.store), storage.absolute(base.out)
+    _check_free(location)
+    cache = None if storage.is_remote(location) or base.cache else f"{location}/{folder.CACHE}"
+    with Progress(shown=progress) as display:
+        cells = plan_grid(
+            opened, given | {"out": location}, vary, cross=cross, seeds=seeds, note=display.note
+        )
+        runs = {run.out: run for cell in cells for run in cell.runs}
+        changed = max(entry.modified_ns for entry in storage.walk(opened.location))
+        outcomes: dict[str, ModelCard | str] = {
+            place: card for place, run in runs.items() if (card := _finished(run, changed))
+        }
+        if outcomes:
+            display.note(f"{len(outcomes):,} of {len(runs):,} models are trained already.")
+        to_do = [
+            r.model_copy(update={"cache": r.cache or cache}) for r in runs.values() if r.out not in outcomes
+        ]
+        if to_do:
+            from clipgist.pipeline.training import run_trainings
+
+            for run, outcome in run_trainings(to_do, address, display):
+                outcomes[run.out] = str(outcome) if isinstance(outcome, ClipgistError) else outcome
+    rows = table_rows(cells, outcomes)
+    for name, data in zip(_RESULTS, (to_json(rows, indent=2).encode(), to_csv(rows)), strict=True):
+        storage.save(f"{location}/{name}", data)
+    if cache and not any(row["error"] for row in rows):
+        shutil.rmtree(cache, ignore_errors=True)
+    return rows
+
+
+def _check_free(location: str) -> None:
+    names = {posixpath.relpath(entry.location, location).split("/")[0] for entry in storage.walk(location)}
+    if storage.stat(location) or (names and names.isdisjoint({"runs", *_RESULTS})):
+        raise UsageError(f"--out {location} is in use and is not a grid; name a new or empty folder")
+
+
+def _finished(run: TrainSettings, store_changed_ns: int) -> ModelCard | None:
+    """The card of a model that has these settings and is newer than all in the store."""
+    entry = storage.stat(f"{run.out}/{folder.CARD}")
+    if run.blacklist or not entry or entry.modified_ns < store_changed_ns:
+        return None
+    try:
+        card, _ = folder.load(run.out)
+    except UsageError:
+        return None
+    return card if run.recorded().items() <= card.trained_on.settings.items() else None
