@@ -39,9 +39,9 @@ def picture_pathway(store: Store) -> str | None:
 def near_duplicates(
     video_ids: Sequence[str] | NDArray[np.object_], clips: Matrix, splits: Mapping[str, str], cosine: float
 ) -> list[Duplicate]:
-    """Each video's nearest in another split, if it is that near, most alike first. A video is its clips' mean.
+    """Each video's nearest in another split, if it is that near, most alike first.
 
-    `video_ids` has one for each row of `clips`. Without `splits`, any other video counts.
+    `video_ids` has one for each row of `clips`, which are averaged. Without `splits`, any other counts.
     """
     videos, groups = np.unique(video_ids, return_inverse=True)
     looks = np.zeros((len(videos), clips.shape[1]), np.float32)

@@ -70,7 +70,7 @@ def plan_grid(
                 raise UsageError(f"a grid has at most {MAX_RUNS:,} runs; vary less")
             changed, own = {**given, **extra, **dict(zip(names, values, strict=True))}, []
             for seed in range(base.seed, base.seed + seeds):
-                settings = with_target(TrainSettings.load(**changed | {"seed": seed}), store)
+                settings = with_target(TrainSettings.load(None, **changed | {"seed": seed}), store)
                 out = f"{base.out}/runs/{_name(base, settings, [*extra, *names])}"
                 own.append(runs.setdefault(out, settings.model_copy(update={"out": out})))
             cells.append(Cell(", ".join(names), ", ".join(map(str, values)), own))

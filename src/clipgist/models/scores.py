@@ -28,7 +28,7 @@ class Attention:
     times_s: list[float]
     temporal: list[float]
     spatial: NDArray[np.float64]
-    """T x 7 x 7. For a ridge model T is 1, and the cells add up to the clip's score. A network's add up to 1."""
+    """T x 7 x 7. A network's cells add up to 1. For ridge T is 1, and they add up to the clip's score."""
     picture: bytes | None = None
     """A ridge model's average image, as a JPEG."""
 

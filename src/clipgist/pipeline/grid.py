@@ -22,7 +22,7 @@ def grid(
     store: PathLike | None = None,
     out: PathLike | None = None,
     *,
-    vary: Vary = {},
+    vary: Vary | None = None,
     cross: bool = False,
     seeds: int = 1,
     address: str | None = None,
@@ -34,6 +34,7 @@ def grid(
 
     The other settings are those of `train`. A model that fails does not raise: its row has an `error`.
     """
+    vary = vary or {}
     if seeds < 1 or not all(vary.values()):
         raise UsageError("a grid takes at least one seed, and at least one value of each setting that varies")
     given = {

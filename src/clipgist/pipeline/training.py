@@ -85,8 +85,8 @@ def _train(
 
     if probe and not os.path.exists(probe):
         return UsageError(
-            f"the worker node {ray.util.get_node_ip_address()} cannot see {os.path.dirname(probe)}, where the "
-            "model is to go. Use a shared mount, or s3:// or gs:// with credentials on each node"
+            f"the worker node {ray.util.get_node_ip_address()} cannot see {os.path.dirname(probe)}, where "
+            "the model is to go. Use a shared mount, or s3:// or gs:// with credentials on each node"
         )
     if settings.kind != "ridge":
         use_threads(cores)

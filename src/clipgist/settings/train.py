@@ -14,13 +14,13 @@ MULTI_ALPHA = 0.85
 
 
 class _Layers(Settings):
-    width: int = Field(256, ge=4, le=4096, description="The size of a token. For vivit, 128.")
+    width: int = Field(128, ge=4, le=4096, description="The size of a token.")
     heads: int = Field(8, ge=1, le=256, description="Attention heads in a block.")
     blocks: int = Field(2, ge=1, le=128, description="Transformer blocks. For vivit, 4.")
     feed_forward: int | None = Field(
         None, ge=1, le=32768, description="The size of a block's hidden layer. By default, twice the width."
     )
-    dropout: float = Field(0.1, ge=0, lt=1, description="For vivit, 0.")
+    dropout: float = Field(0, ge=0, lt=1, description="The share of values that training drops.")
     output: Literal["linear", "sigmoid"] = Field("linear", description="sigmoid needs labels from 0 to 1.")
 
 
@@ -32,7 +32,6 @@ class _AttentionLayers(Settings):
     captions: Literal["none", "input", "predict"] = Field(
         "none", description="attention: input reads captions, and predict learns them as a second task."
     )
-    standardise: bool = Field(True, description="attention: standardise the features, as is the default.")
 
 
 class _VivitLayers(Settings):
@@ -100,13 +99,13 @@ _OWN = {
     "vivit": _names(_Layers, _Learning, _VivitLayers, _VivitLearning) | {"alpha"},
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "vivit": {"width": 128, "blocks": 4, "dropout": 0, "alpha": MULTI_ALPHA}
+    "vivit": {"blocks": 4, "alpha": MULTI_ALPHA}
 }
 _SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {
     "ridge": CorpusSettings.PAPER,
-    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "standardise": False}
+    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "dropout": 0.1}
     | {"learning_rate": 1e-5, "batch_size": 32, "epochs": 10, "patience": 10}
     | {"weight_decay": 0, "schedule": "constant"},
     "vivit": {"heads": 8, "blocks": 8},

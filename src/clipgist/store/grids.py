@@ -23,7 +23,7 @@ def frames_table(store: Store, named: Sequence[str], segments: int) -> str:
     variants = frame_variants(store)
     if not variants:
         raise UsageError(
-            f"{store.location} has no frames. Add them with `clipgist extract VIDEOS --out STORE --features frames`"
+            f"{store.location} has no frames. Add them with `clipgist extract --features frames`"
         )
     name, *others = named or [max(variants, key=lambda name: variants[name].frames)]
     if others or name not in variants:

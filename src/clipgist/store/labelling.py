@@ -208,7 +208,8 @@ def _claims(given: Sequence[L], match: Callable[[L], list[str]], summary: LabelS
         videos = match(one)
         if len(videos) > 1:
             summary.errors.append(
-                f"{one.origin}: {one.name!r} could be any of the videos {some(videos)}; name it by one of those"
+                f"{one.origin}: {one.name!r} could be any of the videos {some(videos)}; "
+                "name it by one of those"
             )
         elif videos:
             claims[videos[0]].append(one)

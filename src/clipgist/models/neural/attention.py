@@ -14,14 +14,9 @@ _START = 0.02
 class AttentionNetwork(Network):
     """Its input is batch x segments x 49 x 2,048. A caption of zeros stands for none."""
 
-    feature_mean: Tensor
-    feature_spread: Tensor
-
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
         width, segments = architecture.width, architecture.segments
-        self.register_buffer("feature_mean", torch.zeros(GIST_SIZE))
-        self.register_buffer("feature_spread", torch.ones(GIST_SIZE))
         self.projection, self.norm = nn.Linear(GIST_SIZE, width), nn.LayerNorm(width)
         self.cls = nn.Parameter(_START * torch.randn(width))
         if architecture.time_embedding == "learned":
@@ -58,19 +53,13 @@ class AttentionNetwork(Network):
         grids = grids.float()
         if self.architecture.tokens == "pooled":
             grids = grids.mean(2, keepdim=True)
-        # Standardising the weights comes to the same as standardising the grids, which are far larger.
-        weight = self.projection.weight / self.feature_spread
-        bias = self.projection.bias - (weight * self.feature_mean).sum(1)
-        patches = functional.linear(grids, weight, bias) + self.time[:, None]
+        patches = self.projection(grids) + self.time[:, None]
         if self.architecture.space_embedding == "learned":
             patches = patches + self.space
         tokens = [self.cls.expand(len(grids), 1, -1), self.norm(patches.flatten(1, 2))]
         if self.architecture.captions == "input":
-            tokens.append(
-                self.caption_in(grids.new_zeros(len(grids), TEXT_SIZE) if captions is None else captions)[
-                    :, None
-                ]
-            )
+            captions = grids.new_zeros(len(grids), TEXT_SIZE) if captions is None else captions
+            tokens.append(self.caption_in(captions)[:, None])
         return torch.cat(tokens, 1)
 
     def maps(self, row: Tensor) -> Tensor:

@@ -33,8 +33,8 @@ def fit_network(
     labels, out = labels_of(corpus, split.learnt), storage.absolute(settings.out)
     if settings.output == "sigmoid" and not 0 <= labels.min() <= labels.max() <= 1:
         raise UsageError(
-            f"a sigmoid gives 0 to 1, and {corpus.target} runs from {labels.min():.3g} to {labels.max():.3g}; "
-            "use --output linear"
+            f"a sigmoid gives 0 to 1, and {corpus.target} runs from {labels.min():.3g} "
+            f"to {labels.max():.3g}; use --output linear"
         )
     with ExitStack() as stack:
         if settings.cache or not storage.is_remote(out):
@@ -58,7 +58,7 @@ def _fit(
     inputs: Inputs, corpus: Corpus, labels: Floats, split: Split, settings: TrainSettings, display: Progress
 ) -> Fitted:
     torch.manual_seed(settings.seed)
-    network, device = inputs.network(split[TRAIN]), best_device()
+    network, device = inputs.network(), best_device()
     network.head.mean.fill_(labels[split[TRAIN]].mean())
     network.head.spread.fill_(labels[split[TRAIN]].std() or 1)
     network.to(device)

@@ -17,8 +17,8 @@ class Inputs(Protocol):
     mark: Any
     """Changes whenever the inputs do."""
 
-    def network(self, train: Mask) -> Network:
-        """A new one, to learn from these clips."""
+    def network(self) -> Network:
+        """A new one."""
 
     def feed(self, clips: Mask) -> Feed: ...
 

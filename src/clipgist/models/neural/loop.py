@@ -22,6 +22,7 @@ from clipgist.settings.train import TrainSettings
 # Learning takes a certain number of steps, however few the videos.
 _EPOCHS, _MIN_STEPS, _MAX_EPOCHS = 20, 500, 200
 _WARM_UP, _MAX_GRADIENT = 0.05, 1.0
+_EPOCH = "Epoch {epoch} of {of}: training MSE {loss:.4g}; validation MSE {mse:.4g}, Spearman {spearman:.3f}"
 
 Judge = Callable[[], dict[str, float]]
 """The network's `mse` and `spearman` on the videos that decide when to stop."""
@@ -65,11 +66,7 @@ class Loop:
             course.history.append(figures)
             course.loss_sum = 0
             self._save(ends_epoch=True)
-            display.note(
-                "Epoch {epoch} of {}: training MSE {loss:.4g}; validation MSE {mse:.4g}, Spearman {spearman:.3f}".format(
-                    self.epochs, **figures
-                )
-            )
+            display.note(_EPOCH.format(of=self.epochs, **figures))
         self._network.load_state_dict(self._best)
         return course
 

@@ -21,7 +21,6 @@ from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix
 from clipgist.video.sampling import centres
 
-_CLIPS_FOR_SPREAD = 256
 
 
 def random_positions(frames: int, segments: int, random: np.random.Generator) -> Places:
@@ -50,19 +49,8 @@ class SegmentInputs:
         display.stage("Embedding the captions" if texts else "Preparing the network")
         self._captions = Captions(texts, are_input=settings.captions == "input") if texts else None
 
-    def network(self, train: Mask) -> Network:
-        network = AttentionNetwork(self._settings.architecture)
-        if self._settings.standardise:
-            rows = np.flatnonzero(train)
-            rows = rows[centres(len(rows), min(len(rows), _CLIPS_FOR_SPREAD))]
-            grids = np.stack([self._grids.get(self._keys[row])[row % self._frames] for row in rows])
-            cells = torch.from_numpy(grids).float()
-            cells = cells.mean(1) if self._settings.tokens == "pooled" else cells.flatten(0, 1)
-            variance, mean = torch.var_mean(cells, 0, correction=0)
-            network.feature_mean.copy_(mean)
-            # With the mean variance added, a feature that hardly varied here is not blown up.
-            network.feature_spread.copy_((variance + variance.mean()).sqrt().clamp(min=1e-3))
-        return network
+    def network(self) -> Network:
+        return AttentionNetwork(self._settings.architecture)
 
     def feed(self, clips: Mask) -> Feed:
         rows, frames, segments = np.flatnonzero(clips), self._frames, self._settings.segments

@@ -73,7 +73,7 @@ class WindowInputs:
         if lost := set(np.flatnonzero(~train).tolist()) - {clip for clip, _ in self.mark}:
             raise ClipgistError(f"{corpus['clip_id'][min(lost)]} can no longer be decoded; run extract again")
 
-    def network(self, train: Mask) -> Network:
+    def network(self) -> Network:
         network = VivitNetwork(self._architecture)
         if self._pretrained:
             network.body.load_state_dict(self._pretrained)
