@@ -28,9 +28,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one worker: those of a file, and all that use the service."""
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("service" if "service" in item.fixturenames else item.path.stem)
-        )
+        shares = {"service", "planted"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("service" if shares else item.path.stem))
 
 
 def pytest_runtest_setup(item):
@@ -72,6 +71,35 @@ def model(tmp_path_factory, made_up):
 
     train(made_up, path := tmp_path_factory.mktemp("models") / "replay", progress=False)
     return path
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, child):
+    """A folder of 8 videos with a planted ball, their label files, and a `store` with gist and frames."""
+    from clipgist import add_labels, extract
+    from tools.planted import footage, write_planted
+
+    write_planted(folder := tmp_path_factory.mktemp("planted"), 8, footage())
+    with pytest.MonkeyPatch.context() as patch:
+        run_inline(patch, child)
+        extract(
+            folder / "videos", folder / "store", features="gist,frames", frames_per_clip=4, progress=False
+        )
+    add_labels(folder / "store", [folder / "memento.json", folder / "responses.csv"])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def networks(planted):
+    """The folders of a tiny model of each kind of network, by kind. They have hardly learnt."""
+    from clipgist import train
+
+    own = {"attention": {"segments": 3}, "vivit": {"size": 32, "windows": 2, "blocks": 2}}
+    for kind, settings in own.items():
+        train(
+            planted / "store", planted / kind, kind=kind, width=16, epochs=3, learning_rate=0.01, **settings
+        )
+    return {kind: planted / kind for kind in own}
 
 
 @pytest.fixture

@@ -80,6 +80,18 @@ def write_planted(folder: Path, count: int, films: Sequence[np.ndarray], seed: i
     return balls
 
 
+def attention_shares(model, folder: Path, balls: Sequence[Ball]) -> dict[str, float]:
+    """The attention on the ball's frames, its cells, and both at once, as multiples of the uniform share."""
+    got, even = np.zeros(3), np.zeros(3)
+    for ball in balls:
+        [looked] = (clip.attention for clip in model.attention(folder / "videos" / ball.name).clips)
+        frames, cells = ball.shows(looked.times_s)[:, None, None], ball.cells()
+        masks = np.array(np.broadcast_arrays(frames, cells, frames & cells))
+        got += (masks * looked.spatial).sum(axis=(1, 2, 3))
+        even += masks.mean(axis=(1, 2, 3))
+    return dict(zip(("frames", "cells", "both"), (got / even).tolist(), strict=True))
+
+
 def _write(path: Path, frames: np.ndarray, ball: Ball) -> None:
     colour = (round(255 * ball.score), 0, round(255 * (1 - ball.score)))
     with av.open(path, "w") as container:

@@ -1,6 +1,7 @@
 """Stores whose features are made up, with a known relation to their labels. For tests and benchmarks."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from clipgist import add_labels, train
+from clipgist.encoders.variants import Frames
+from clipgist.encoders.weights import GRID_WEIGHTS
 from clipgist.inputs.identity import InputFile
 from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
 from clipgist.store.writer import open_writer
 
-_ROWS_A_PART, _DRIFTS = 2048, 400
+_ROWS_A_PART, _GRIDS_A_PART, _DRIFTS = 2048, 128, 400
 
 
 def drift(random: np.random.Generator, steps: int, size: int, slowness: float) -> np.ndarray:
@@ -97,6 +100,37 @@ def write_store(
         writer.put_inputs(files)
     add_labels(path)
     return path
+
+
+def write_grid_store(path: Path, scores: Sequence[float], *, frames: int = 2, seed: int = 0) -> list[tuple]:
+    """Videos v000, v001 and so on of one clip each, with made-up grids and these scores.
+
+    In each, one cell of one frame holds a thing whose look follows the score. Gives their (frame, cell).
+    """
+    random, files, places = np.random.default_rng(seed), [], []
+    thing, look = np.random.default_rng(0).normal(size=(2, 2048))
+    with open_writer(str(path), card_for(ExtractSettings(sources="-", out="-")), print) as writer:
+        writer.put_variant("frames", Frames(*GRID_WEIGHTS, frames))
+        tables = defaultdict(list)
+        for number, score in enumerate(scores):
+            name, grids = f"v{number:03d}", 0.3 * random.standard_normal((frames, 49, 2048), np.float32)
+            places.append(place := (random.integers(frames), random.integers(49)))
+            grids[place] += 0.3 * (thing + (2 * score - 1) * look)
+            files.append(InputFile(name, name, str(path.with_name(f"{name}.mp4")), "0-0"))
+            clip = {"video_id": name, "file_id": name, "clip_id": f"{name}@0.000", "clip_number": 0}
+            clip |= {"start_s": 0, "end_s": 3}
+            tables["clips"].append(clip | {"frame_count": 75, "scene_cut": False, "covered": False})
+            tables["frames"] += [
+                clip | {"position": n, "features": grid.ravel().astype("f2")} for n, grid in enumerate(grids)
+            ]
+            if len(tables["frames"]) >= _GRIDS_A_PART or number == len(scores) - 1:
+                writer.commit(tables)
+                tables.clear()
+        writer.put_inputs(files)
+    rows = [f"{file.video_id}.mp4,{score}" for file, score in zip(files, scores, strict=True)]
+    (table := path.with_name(f"{path.name}.csv")).write_text("\n".join(["file,score", *rows]))
+    add_labels(path, table)
+    return places
 
 
 def made_up_model(folder: Path):

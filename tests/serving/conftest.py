@@ -18,7 +18,7 @@ def invented(tmp_path_factory, made_up):
 
 
 @pytest.fixture(scope="session")
-def service(model, invented):
+def service(model, invented, networks):
     limits = ["--max-upload-mb", 5, "--max-minutes", 3, "--max-uploads", 4, "--idle-seconds", 6]
-    with serve("--model", model, f"demo={invented}", *limits) as running:
+    with serve("--model", model, f"demo={invented}", *networks.values(), *limits) as running:
         yield running

@@ -89,7 +89,7 @@ def test_attention_in_each_form(service, walk, invented):
 
 def test_the_cards_name_no_path_and_no_training_video(service, model):
     response = service.client.get("/v1/models")
-    assert [card["name"] for card in response.json()["models"]] == ["replay", "demo"]
+    assert [card["name"] for card in response.json()["models"]] == ["replay", "demo", "attention", "vivit"]
     assert response.json()["models"][0]["held_out"]["r2"] > 0.5
     assert str(model.parent) not in response.text
     assert "v0-00" not in response.text

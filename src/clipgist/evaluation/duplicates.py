@@ -1,7 +1,7 @@
 """Videos that look alike and lie in different splits, so that a model is tested on what it has learnt."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from clipgist.store.grids import frame_variants
 from clipgist.store.reader import Store, open_store
 from clipgist.store.vectors import Matrix, Vectors
 
-_GIST_COSINE, _FRAMES_COSINE = 0.95, 0.95
+# Mean grids are more alike than gist is, even of unrelated videos.
+_GIST_COSINE, _FRAMES_COSINE = 0.92, 0.95
 _ROWS_AT_ONCE = 1024
 
 
@@ -34,6 +35,18 @@ def default_cosine(pathway: str) -> float:
 def picture_pathway(store: Store) -> str | None:
     """Gist if the store has it, since that is quick to read, or else frames."""
     return next(iter([*Vectors(store).windows[-1:], *frame_variants(store)]), None)
+
+
+def picture_vectors(
+    store: Store, pathway: str | None, clip_ids: Collection[str]
+) -> tuple[str, Matrix] | None:
+    """None unless every clip has that pathway."""
+    vectors = Vectors(store)
+    return (
+        (pathway, vectors.matrix(pathway, clip_ids))
+        if pathway and vectors.have([pathway], clip_ids).all()
+        else None
+    )
 
 
 def near_duplicates(

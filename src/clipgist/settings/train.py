@@ -98,9 +98,7 @@ _OWN = {
     "attention": _names(_Layers, _Learning, _AttentionLayers, _AttentionLearning) | {"features"},
     "vivit": _names(_Layers, _Learning, _VivitLayers, _VivitLearning) | {"alpha"},
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "vivit": {"blocks": 4, "alpha": MULTI_ALPHA}
-}
+_DEFAULTS: dict[str, dict[str, Any]] = {"vivit": {"blocks": 4, "alpha": MULTI_ALPHA}}
 _SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {

@@ -11,6 +11,7 @@ from clipgist.encoders.device import best_device
 from clipgist.errors import UsageError, plural
 from clipgist.evaluation import metrics
 from clipgist.evaluation.corpus import Corpus, Floats
+from clipgist.evaluation.duplicates import picture_pathway, picture_vectors
 from clipgist.evaluation.splits import REPORTED, STOP, Split
 from clipgist.labels.annotation import TRAIN
 from clipgist.models import folder
@@ -51,11 +52,17 @@ def fit_network(
             inputs = WindowInputs(store, corpus, split[TRAIN], settings, cache, display)
         # The caller's random numbers are left as they were.
         stack.enter_context(torch.random.fork_rng(devices=range(torch.cuda.device_count())))
-        return _fit(inputs, corpus, labels, split, settings, display)
+        return _fit(store, inputs, corpus, labels, split, settings, display)
 
 
 def _fit(
-    inputs: Inputs, corpus: Corpus, labels: Floats, split: Split, settings: TrainSettings, display: Progress
+    store: Store,
+    inputs: Inputs,
+    corpus: Corpus,
+    labels: Floats,
+    split: Split,
+    settings: TrainSettings,
+    display: Progress,
 ) -> Fitted:
     torch.manual_seed(settings.seed)
     network, device = inputs.network(), best_device()
@@ -88,6 +95,8 @@ def _fit(
     if looks := inputs.looks():
         held_out = judge.verdict(predicted, {"ridge": ridge_on(split, [looks[1]], labels).predicted})
         held_out["baselines"]["ridge"]["features"] = looks[0]
+        if (best := picture_pathway(store)) != looks[0]:
+            looks = picture_vectors(store, best, corpus["clip_id"]) or looks
         held_out["near_duplicates"] = judge.leaks(predicted, *looks)
     else:
         held_out, notes = judge.verdict(predicted), [*notes, _NO_BASELINE]

@@ -22,7 +22,6 @@ from clipgist.store.vectors import Matrix
 from clipgist.video.sampling import centres
 
 
-
 def random_positions(frames: int, segments: int, random: np.random.Generator) -> Places:
     """One from each segment. A stored frame belongs to the segment that holds its middle."""
     owners = (2 * np.arange(frames) + 1) * segments // (2 * frames)

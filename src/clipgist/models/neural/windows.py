@@ -10,7 +10,7 @@ import numpy as np
 
 from clipgist.errors import ClipgistError, plural
 from clipgist.evaluation.corpus import Corpus, Floats, Mask
-from clipgist.evaluation.duplicates import picture_pathway
+from clipgist.evaluation.duplicates import picture_pathway, picture_vectors
 from clipgist.features.frames import outline_of
 from clipgist.features.local import cores
 from clipgist.labels.moments import choose_moments, frame_scores
@@ -24,7 +24,7 @@ from clipgist.progress import Progress
 from clipgist.settings.train import MULTI_ALPHA, TrainSettings
 from clipgist.store.annotations import read_response_times
 from clipgist.store.reader import Store
-from clipgist.store.vectors import Matrix, Vectors
+from clipgist.store.vectors import Matrix
 from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
 
 T = TypeVar("T")
@@ -88,10 +88,7 @@ class WindowInputs:
         return Feed(np.array(rows), read)
 
     def looks(self) -> tuple[str, Matrix] | None:
-        vectors, clip_ids = Vectors(self._store), self._corpus["clip_id"]
-        if (pathway := picture_pathway(self._store)) and vectors.have([pathway], clip_ids).all():
-            return pathway, vectors.matrix(pathway, clip_ids)
-        return None
+        return picture_vectors(self._store, picture_pathway(self._store), self._corpus["clip_id"])
 
     def other_scores(self, network: Network, clips: Mask) -> dict[str, Floats]:
         return {}

@@ -1,0 +1,186 @@
+"""The networks on real videos and real features, from the store to each form of answer."""
+
+import json
+import shutil
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from clipgist import UsageError, add_labels, extract, load_model, moments, predict, train
+from clipgist.models import sources
+from clipgist.models.neural.scoring import _regridding
+from clipgist.models.scores import Attention, ClipScore, VideoScore
+from clipgist.reports.film import attention_film
+from tests.conftest import REAL_VIDEOS
+from tools.processes import invoke
+
+KINDS = ["attention", "vivit"]
+TINY = {"kind": "vivit", "size": 16, "width": 8, "heads": 1, "blocks": 1, "windows": 2, "epochs": 1}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_training_predicting_and_scoring_give_one_score(planted, networks, kind):
+    model = load_model(networks[kind])
+    found = predict(planted / "store", model)
+    assert found.unseen["mse"] == pytest.approx(model.card.held_out["mse"], rel=1e-4)
+    stored = found.table["score"].to_pylist()
+    assert np.ptp(stored) > 1e-3
+    for number in (0, 5):
+        assert model.score(planted / f"videos/{number:05d}.mp4").score == pytest.approx(
+            stored[number], abs=1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "frames"), [("attention", [9, 46, 65]), ("vivit", [12, 15, 18, 21, 24, 50, 53, 56, 59, 62])]
+)
+def test_attention_adds_up_and_can_be_reversed(planted, networks, kind, frames):
+    model, video = load_model(networks[kind]), planted / "videos/00001.mp4"
+    result, backward = model.attention(video), model.attention(video, reverse=True)
+    [clip] = result.as_dict()["clips"]
+    assert (result.score, result.kind, result.is_linear, result.crop) == (
+        model.score(video).score,
+        kind,
+        False,
+        1,
+    )
+    assert clip["times_s"] == [frame / 25 for frame in frames] == backward.clips[0].attention.times_s[::-1]
+    assert np.shape(clip["spatial"]) == (len(frames), 7, 7)
+    assert np.sum(clip["spatial"], axis=(1, 2)) == pytest.approx(clip["temporal"], abs=1e-6)
+    assert sum(clip["temporal"]) == pytest.approx(1)
+    assert backward.score != result.score
+
+
+def test_maps_of_any_size_keep_their_place_and_sum():
+    assert np.allclose(_regridding(14), np.eye(7).repeat(2, axis=1))
+    assert np.allclose(_regridding(2)[:, 0], np.array([2, 2, 2, 1, 0, 0, 0]) / 7)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_command_draws_a_sheet_and_a_film(tmp_path, planted, networks, kind):
+    for suffix in ("png", "mp4"):
+        out = tmp_path / f"a.{suffix}"
+        assert not invoke(
+            "attention", planted / "videos/00002.mp4", "--model", networks[kind], "--out", out
+        ).exit_code
+    assert cv2.imread(tmp_path / "a.png").shape[1] == 1170
+    with av.open(tmp_path / "a.mp4") as film:
+        stream = film.streams.video[0]
+        assert (stream.codec.name, stream.format.name, stream.frames) == ("h264", "yuv420p", 75)
+        assert film.duration / 1e6 == pytest.approx(3, abs=0.11)
+
+
+def test_the_film_shows_each_map_at_its_time_and_place(tmp_path, planted):
+    spatial = np.zeros((2, 7, 7))
+    spatial[0, 1, 5] = spatial[1, 6, 0] = 0.5
+    clips = [ClipScore(0, 3, 0.5, Attention([0.5, 2.5], [0.5, 0.5], spatial))]
+    result = VideoScore("a", "m", "score", [], 3, clips, 0.5, "attention", str(planted / "videos/00000.mp4"))
+    (tmp_path / "a.mp4").write_bytes(attention_film(result))
+    with av.open(tmp_path / "a.mp4") as film:
+        for frame in list(film.decode())[::6]:
+            picture = frame.to_ndarray(format="rgb24")[:640].astype("f4")
+            redness = cv2.resize(picture[..., 0] - picture[..., 2], (7, 7), interpolation=cv2.INTER_AREA)
+            assert divmod(redness.argmax(), 7) == ((1, 5) if frame.time < 1.5 else (6, 0))
+
+
+def test_captions_as_input_and_as_a_second_task(tmp_path, planted, networks):
+    store, video = planted / "store", planted / "videos/00003.mp4"
+    settings = {"kind": "attention", "segments": 3, "width": 16, "epochs": 3, "learning_rate": 0.01}
+    reader = train(store, tmp_path / "in", captions="input", **settings)
+    [caption] = json.loads((planted / "memento.json").read_text())[3]["captions"]
+    told = json.loads(
+        invoke("score", video, "--model", tmp_path / "in", "--caption", caption, "--json").stdout
+    )
+    blind = reader.score(video)
+    assert (
+        blind.score
+        != told["score"]
+        == pytest.approx(predict(store, reader).table["score"][3].as_py(), abs=1e-5)
+    )
+    assert "was given none" in blind.warnings[-1] not in told["warnings"]
+    assert reader.card.held_out["without_captions"]["mse"] != reader.card.held_out["mse"]
+
+    guesser = train(store, tmp_path / "out", captions="predict", **settings)
+    assert np.abs(guesser.tensors["caption_out.bias"]).max() > 0
+    assert guesser.card.trained_on.learning != load_model(networks["attention"]).card.trained_on.learning
+    with pytest.raises(UsageError, match="does not read captions"):
+        guesser.score(video, caption=caption)
+
+
+def test_a_vivit_learns_from_the_moments_alone_and_decodes_them_once(tmp_path, planted, monkeypatch):
+    asked, frames_of = {}, sources.frames_of
+
+    def recording(location, indices, shape):
+        assert asked.setdefault(location[-9:-4], indices) is indices
+        return frames_of(location, indices, shape)
+
+    monkeypatch.setattr(sources, "frames_of", recording)
+    for _ in range(2):
+        model = train(planted / "store", tmp_path / "m", selection="single", cache=tmp_path / "c", **TINY)
+    monkeypatch.undo()
+    learnt = [
+        name
+        for name in asked
+        if asked[name] == moments(planted / "store", name, selection="single").windows[0]
+    ]
+    assert (
+        len(learnt)
+        == model.card.trained_on.learning["examples"]
+        == model.card.held_out["split"]["videos"]["train"]
+    )
+    assert [asked[name] for name in asked if name not in learnt] == [[*range(11, 26), *range(49, 64)]] * 3
+
+
+def test_the_moment_curve_is_drawn(tmp_path, planted):
+    result = invoke("moments", planted / "store", "00004.mp4", "--out", tmp_path / "a.svg", "--json")
+    found = json.loads(result.stdout)
+    assert found["scores"][found["windows"][0]["first_frame"] + 7] == max(found["scores"])
+    assert f"00004: {found['responses']} responses. Multi, alpha 0.85" in (tmp_path / "a.svg").read_text()
+    assert "those that do are 00000, 00001" in invoke("moments", planted / "store", "nobody").stderr
+
+
+def test_a_vivit_learns_replay_from_even_windows_and_says_so(tmp_path, walk, inline):
+    (videos := tmp_path / "videos").mkdir()
+    rows = ["video_id,start,end,value,views"]
+    for number in range(3):
+        (videos / f"{number}.mp4").write_bytes(walk.read_bytes() + b"\0\0\0\x08free" * number)
+        rows += [f"{number},0,15,{number % 2},100", f"{number},15,31,0.5,100"]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    extract(videos, store := tmp_path / "s", stride_seconds=10, progress=False)
+    add_labels(store, tmp_path / "a.csv")
+    options = [text for name, value in TINY.items() for text in (f"--{name}", value)]
+    result = invoke("train", store, "--out", tmp_path / "m", "--target", "weighted", *options)
+    assert "no response times, so the model learns from evenly spaced windows" in result.stdout
+    assert "Position" in result.stdout
+    model = load_model(tmp_path / "m")
+    assert "untested" in model.card.warnings[0]
+    stored = predict(store, model).table["score"].to_pylist()[:3]
+    assert [clip.score for clip in model.score(walk).clips[:3]] == pytest.approx(stored, abs=1e-6)
+    assert not invoke("attention", walk, "--model", tmp_path / "m", "--out", tmp_path / "a.png").exit_code
+    (videos / "2.mp4").unlink()
+    found = predict(store, model)
+    assert (found.unscored, "2.mp4 is gone" in found.warnings[-1]) == (3, True)
+
+
+def test_a_card_that_does_not_fit_its_weights_is_refused(tmp_path, planted, networks):
+    folder = shutil.copytree(networks["attention"], tmp_path / "m")
+    card = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(card | {"network": card["network"] | {"width": 4096}}))
+    with pytest.raises(UsageError, match="do not fit"):
+        load_model(folder).score(planted / "videos/00000.mp4")
+
+
+@pytest.mark.long
+@pytest.mark.real_data
+def test_a_ball_planted_in_real_footage_is_learnt_and_looked_at(tmp_path):
+    from benchmarks import planted
+
+    balls = planted.prepare(tmp_path, sorted(REAL_VIDEOS.iterdir()), 300)
+    [found] = planted.attention(tmp_path, balls, seeds=(0,))
+    assert found["spearman"] >= 0.8
+    assert min(found["frames"], found["cells"], found["both"]) >= 3
+    assert abs(planted.shuffled(tmp_path, balls)) < 0.25
+    rhos = planted.moments(tmp_path)
+    assert all(ours > theirs for ours, theirs in zip(rhos["multi"], rhos["random"], strict=True))
