@@ -95,10 +95,8 @@ def networks(planted):
     from clipgist import train
 
     own = {"attention": {"segments": 3}, "vivit": {"size": 32, "windows": 2, "blocks": 2}}
-    for kind, settings in own.items():
-        train(
-            planted / "store", planted / kind, kind=kind, width=16, epochs=3, learning_rate=0.01, **settings
-        )
+    for kind, shape in own.items():
+        train(planted / "store", planted / kind, kind=kind, width=16, epochs=3, learning_rate=0.01, **shape)
     return {kind: planted / kind for kind in own}
 
 

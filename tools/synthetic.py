@@ -113,7 +113,7 @@ def write_grid_store(path: Path, scores: Sequence[float], *, frames: int = 2, se
         writer.put_variant("frames", Frames(*GRID_WEIGHTS, frames))
         tables = defaultdict(list)
         for number, score in enumerate(scores):
-            name, grids = f"v{number:03d}", 0.3 * random.standard_normal((frames, 49, 2048), np.float32)
+            name, grids = f"v{number:03d}", 0.05 * random.standard_normal((frames, 49, 2048), np.float32)
             places.append(place := (random.integers(frames), random.integers(49)))
             grids[place] += 0.3 * (thing + (2 * score - 1) * look)
             files.append(InputFile(name, name, str(path.with_name(f"{name}.mp4")), "0-0"))

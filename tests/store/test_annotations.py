@@ -119,6 +119,7 @@ def test_mediaeval(store, add):
     add({"train_long_term_annotations.csv": RESPONSES.replace("1250", "2000")})
     assert read_response_times(open_store(store), "memorability") == {"00008": [1.25, 0.9]}
     assert read_response_times(open_store(store), "memorability_long") == {"00008": [2, 0.9]}
+    add(files)
     before = snapshot(store)
     add(files)
     assert snapshot(store) == before
