@@ -32,9 +32,8 @@ app = typer.Typer(
 )
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, gaze, serve)
-    *(demo, fetch, extract, status, labels, import_, study, train, predict, score, attention, serve),
-    *(grid, moments, duplicates),
+    *(demo, fetch, extract, status, labels, import_, duplicates, moments, study, train, grid, predict),
+    *(score, attention, gaze, serve),
 ]
 for command in _COMMANDS:
     passes_options_on = {"ignore_unknown_options": command is fetch}

@@ -35,9 +35,6 @@ class AttentionNetwork(Network):
             )
             for _ in range(architecture.blocks)
         )
-        # A patch starts out as itself alone, so that attention to it is attention to its place.
-        for block in list(self.blocks)[:-1]:
-            nn.init.zeros_(block.get_parameter("self_attn.out_proj.weight"))
 
     def forward(self, grids: Tensor, captions: Tensor | None = None) -> Result:
         tokens = self.embed(grids, captions)
