@@ -74,14 +74,14 @@ def model(tmp_path_factory, made_up):
 
 
 @pytest.fixture(scope="session")
-def planted(tmp_path_factory, child):
+def planted(tmp_path_factory):
     """A folder of 8 videos with a planted ball, their label files, and a `store` with gist and frames."""
     from clipgist import add_labels, extract
     from tools.planted import footage, write_planted
 
     write_planted(folder := tmp_path_factory.mktemp("planted"), 8, footage())
     with pytest.MonkeyPatch.context() as patch:
-        run_inline(patch, child)
+        run_inline(patch)
         extract(
             folder / "videos", folder / "store", features="gist,frames", frames_per_clip=4, progress=False
         )

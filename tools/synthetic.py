@@ -108,14 +108,14 @@ def write_grid_store(path: Path, scores: Sequence[float], *, frames: int = 2, se
     In each, one cell of one frame holds a thing whose look follows the score. Gives their (frame, cell).
     """
     random, files, places = np.random.default_rng(seed), [], []
-    thing, look = np.random.default_rng(0).normal(size=(2, 2048))
+    ground, thing, look = np.random.default_rng(0).normal(size=(3, 2048))
     with open_writer(str(path), card_for(ExtractSettings(sources="-", out="-")), print) as writer:
         writer.put_variant("frames", Frames(*GRID_WEIGHTS, frames))
         tables = defaultdict(list)
         for number, score in enumerate(scores):
-            name, grids = f"v{number:03d}", 0.05 * random.standard_normal((frames, 49, 2048), np.float32)
+            name, grids = f"v{number:03d}", ground + 0.1 * random.standard_normal((frames, 49, 2048), np.float32)
             places.append(place := (random.integers(frames), random.integers(49)))
-            grids[place] += 0.3 * (thing + (2 * score - 1) * look)
+            grids[place] += thing + (2 * score - 1) * look
             files.append(InputFile(name, name, str(path.with_name(f"{name}.mp4")), "0-0"))
             clip = {"video_id": name, "file_id": name, "clip_id": f"{name}@0.000", "clip_number": 0}
             clip |= {"start_s": 0, "end_s": 3}

@@ -38,6 +38,9 @@ def test_the_cls_row_is_torchs_own_averaged_attention(settings):
     with torch.no_grad():
         ours, tokens = network(grids, captions), network.embed(grids, captions)
         for block in network.blocks:
+            if architecture.cls_block == "last" and block is not network.blocks[-1]:
+                tokens[:, 1:] = block(tokens[:, 1:])
+                continue
             _, weights = block.self_attn(tokens, tokens, tokens, need_weights=True, average_attn_weights=True)
             tokens = block(tokens)
         assert (

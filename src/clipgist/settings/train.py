@@ -29,6 +29,9 @@ class _AttentionLayers(Settings):
     tokens: Literal["patch", "pooled"] = Field("patch", description="attention: 49 a frame, or one pooled.")
     time_embedding: Literal["learned", "fourier"] = Field("learned", description="attention: or fourier.")
     space_embedding: Literal["none", "learned"] = Field("none", description="attention: or learned.")
+    cls_block: Literal["last", "first"] = Field(
+        "last", description="attention: where CLS joins. If first, a score can bypass the attention map."
+    )
     captions: Literal["none", "input", "predict"] = Field(
         "none", description="attention: input reads captions, and predict learns them as a second task."
     )
@@ -103,7 +106,7 @@ _SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {
     "ridge": CorpusSettings.PAPER,
-    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "dropout": 0.1}
+    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "dropout": 0.1, "cls_block": "first"}
     | {"learning_rate": 1e-5, "batch_size": 32, "epochs": 10, "patience": 10}
     | {"weight_decay": 0, "schedule": "constant"},
     "vivit": {"heads": 8, "blocks": 8},

@@ -40,7 +40,11 @@ class AttentionNetwork(Network):
         tokens = self.embed(grids, captions)
         *earlier, last = self.blocks
         for block in earlier:
-            tokens = block(tokens)
+            if self.architecture.cls_block == "first":
+                tokens = block(tokens)
+            else:
+                # CLS has then learnt nothing before the block whose attention is shown.
+                tokens = torch.cat([tokens[:, :1], block(tokens[:, 1:])], 1)
         cls, row = self._finish(last, tokens)
         side_loss = None
         if self.architecture.captions == "predict" and captions is not None:
