@@ -105,7 +105,8 @@ def write_store(
 def write_grid_store(path: Path, scores: Sequence[float], *, frames: int = 2, seed: int = 0) -> list[tuple]:
     """Videos v000, v001 and so on of one clip each, with made-up grids and these scores.
 
-    In each, one cell of one frame holds a thing whose look follows the score. Gives their (frame, cell).
+    One cell of each holds a thing whose look follows the score, and the rest look as they like.
+    Gives each thing's frame and cell.
     """
     random, files, places = np.random.default_rng(seed), [], []
     ground, thing, look = np.random.default_rng(0).normal(size=(3, 2048))
@@ -113,9 +114,12 @@ def write_grid_store(path: Path, scores: Sequence[float], *, frames: int = 2, se
         writer.put_variant("frames", Frames(*GRID_WEIGHTS, frames))
         tables = defaultdict(list)
         for number, score in enumerate(scores):
-            name, grids = f"v{number:03d}", ground + 0.1 * random.standard_normal((frames, 49, 2048), np.float32)
+            name, grids = (
+                f"v{number:03d}",
+                ground + 0.5 * random.normal(size=(frames, 49, 1)) * look,
+            )
             places.append(place := (random.integers(frames), random.integers(49)))
-            grids[place] += thing + (2 * score - 1) * look
+            grids[place] = thing + (2 * score - 1) * look
             files.append(InputFile(name, name, str(path.with_name(f"{name}.mp4")), "0-0"))
             clip = {"video_id": name, "file_id": name, "clip_id": f"{name}@0.000", "clip_number": 0}
             clip |= {"start_s": 0, "end_s": 3}

@@ -16,7 +16,7 @@ from tools.processes import family, invoke, kill, start, wait_for
 from tools.synthetic import write_grid_store
 
 SCORES = np.random.default_rng(1).uniform(size=100)
-SMALL = {"kind": "attention", "segments": 2, "width": 16, "heads": 2, "learning_rate": 0.003}
+SMALL = {"kind": "attention", "segments": 2, "width": 16, "heads": 2, "learning_rate": 0.001}
 QUICK = SMALL | {"tokens": "pooled", "epochs": 3, "dropout": 0.2}
 
 

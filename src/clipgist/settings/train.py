@@ -106,7 +106,13 @@ _SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {
     "ridge": CorpusSettings.PAPER,
-    "attention": {"width": 768, "feed_forward": 2048, "output": "sigmoid", "dropout": 0.1, "cls_block": "first"}
+    "attention": {
+        "width": 768,
+        "feed_forward": 2048,
+        "output": "sigmoid",
+        "dropout": 0.1,
+        "cls_block": "first",
+    }
     | {"learning_rate": 1e-5, "batch_size": 32, "epochs": 10, "patience": 10}
     | {"weight_decay": 0, "schedule": "constant"},
     "vivit": {"heads": 8, "blocks": 8},

@@ -18,7 +18,7 @@ class AttentionNetwork(Network):
         super().__init__(architecture)
         width, segments = architecture.width, architecture.segments
         self.projection, self.norm = nn.Linear(GIST_SIZE, width), nn.LayerNorm(width)
-        self.cls = nn.Parameter(_START * torch.randn(width))
+        self.cls = nn.Parameter(torch.randn(width))
         if architecture.time_embedding == "learned":
             self.time = nn.Parameter(_START * torch.randn(segments, width))
         else:
