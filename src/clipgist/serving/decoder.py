@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from typing import Any
 from clipgist.errors import ClipgistError, VideoError, cause
 from clipgist.features.decoding import survey
 from clipgist.features.guarded import guarded_decode
-from clipgist.features.local import children
+from clipgist.features.local import children, working_ahead
 from clipgist.features.work import Clip, Piece
 from clipgist.models.model import Model
 from clipgist.models.scores import Asking, VideoScore
@@ -22,8 +21,6 @@ from clipgist.serving.loopback import stay_on_loopback
 from clipgist.serving.refusals import RefusalError
 from clipgist.settings.extract import STALL_SECONDS
 from clipgist.video.spans import microseconds
-
-_CLIPS_AHEAD = 8
 
 
 class Decoder:
@@ -67,24 +64,21 @@ class Decoder:
 
     def _score(self, job: Job, path: str, abandoned: threading.Event) -> VideoScore:
         asking = Asking(attention=job.output != "score", captions=job.captions)
-        model, scores = self._models[job.model], []
+        model, threads = self._models[job.model], max(self._cores // max(self._active, 1), 1)
         recipe = model.recipe(pictures=job.output not in ("score", "attention"))
-        waiting: deque[Any] = deque()
+
+        def send(clip: Clip) -> Any:
+            # A lone clip is let finish, since stopping costs the child process.
+            if abandoned.is_set() and clip.number:
+                raise VideoError("abandoned")
+            stage = self._describer if clip.questions else self._encoder
+            return stage.remote(job.model, clip, asking, self._active == 1 and not clip.number)
+
         with children.borrow() as child:
-            threads = max(self._cores // max(self._active, 1), 1)
             piece = Piece("", path, threads=threads, max_duration=self._max_duration)
-            for item in guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS):
-                if not isinstance(item, Clip):
-                    end = item
-                elif not abandoned.is_set():
-                    is_alone = self._active == 1 and not item.number
-                    stage = self._describer if item.questions else self._encoder
-                    waiting.append(stage.remote(job.model, item, asking, is_alone))
-                elif item.number:  # A lone clip is let finish, since stopping costs the child process.
-                    raise VideoError("abandoned")
-                if len(waiting) > _CLIPS_AHEAD:
-                    scores.append(waiting.popleft().result())
+            decoded = guarded_decode(child, piece, recipe, stall_seconds=STALL_SECONDS)
+            results: list[Any] = list(working_ahead(decoded, send))
+        *scores, end = results
         if end.is_the_machines:
             raise OSError(end.error)
-        scores += [response.result() for response in waiting]
         return model.sum_up(job.name, path, scores, end, asking)

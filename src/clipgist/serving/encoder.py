@@ -46,9 +46,8 @@ class Encoder:
     async def __call__(self, model: str, clip: Clip, asking: Asking, is_alone: bool) -> ClipScore:
         """A clip that `is_alone` on its machine gets all the threads, which wastes CPU but ends sooner."""
         if is_alone and self._threads > 1:
-            return (await asyncio.wrap_future(self._wide_pool.submit(self._score, [(model, clip, asking)])))[
-                0
-            ]
+            [alone] = await asyncio.wrap_future(self._wide_pool.submit(self._score, [(model, clip, asking)]))
+            return alone
         score: ClipScore = await self._batched((model, clip, asking))
         return score
 
