@@ -1,0 +1,25 @@
+"""Ends once there is a model at a location. Usage: python wait_for_model.py MODEL
+
+KubeRay deploys a Serve config once, so a service that started before its model would stay failed.
+"""
+
+import sys
+import time
+
+from clipgist import storage
+from clipgist.errors import cause
+from clipgist.models.folder import CARD
+
+
+def obstacle(model: str) -> str | None:
+    """The card is the last of a model to be written."""
+    try:
+        return None if storage.stat(f"{storage.absolute(model)}/{CARD}") else f"it has no {CARD} yet"
+    except OSError as error:
+        return cause(error)
+
+
+if __name__ == "__main__":
+    while reason := obstacle(sys.argv[1]):
+        print(f"Waiting for the model {sys.argv[1]}: {reason}", flush=True)
+        time.sleep(10)

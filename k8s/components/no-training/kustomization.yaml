@@ -1,0 +1,6 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+patches:
+  - target: {kind: RayJob, name: clipgist-train}
+    patch: "{$patch: delete, apiVersion: ray.io/v1, kind: RayJob, metadata: {name: any}}"

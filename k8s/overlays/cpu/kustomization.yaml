@@ -1,0 +1,3 @@
+# The CPU workers both decode and encode.
+resources:
+  - ../../base
