@@ -29,10 +29,10 @@ model: .venv/.installed-fetch
 	$(ISOLATED) clipgist extract "$$OUT/videos" --out "$$OUT/store" --max-failures 1000000 $(EXTRACT)
 	$(BIN)/clipgist train "$$OUT/store" --out "$$OUT/model" $(TRAIN)
 
-test: .venv/.installed-dev .tools/bin/weed
+test: .venv/.installed-dev .tools/.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
-test-long: .venv/.installed-dev
+test-long: .venv/.installed-dev .tools/.installed
 	$(BIN)/pytest -m long -rP $(ARGS)
 
 soak: .venv/.installed-dev
@@ -75,8 +75,8 @@ $(BIN)/python:
 	$(INSTALL) '.[$*]'
 	@touch $@ .venv/.installed
 
-# The S3 server of the tests. Without it they skip, except in CI.
-.tools/bin/weed:
+# The programs that some tests need. Without them those skip, except in CI.
+.tools/.installed: tests/programs.txt
 	@if command -v micromamba >/dev/null; then \
-		micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs=4.18; \
-	else echo "micromamba is not installed, so the S3 tests run only if SeaweedFS's weed is on PATH."; fi
+		micromamba create --quiet --yes --prefix $(CURDIR)/.tools --channel conda-forge --file $< && touch $@; \
+	else echo "micromamba is not installed, so some tests run only if the programs of $< are on PATH."; fi

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # `ray start` reports once that statistics are off; this is a closed local port.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -40,7 +40,7 @@ def isolated() -> Iterator[None]:
             "HF_HOME": os.environ.get("HF_HOME", str(cache / "huggingface")),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
-        with patch.dict(os.environ, _ENVIRONMENT | own):
+        with patch.dict(os.environ, ENVIRONMENT | own):
             for name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
                 os.environ.pop(name, None)
             yield

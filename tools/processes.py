@@ -38,6 +38,20 @@ def is_answering(process, url):
     return False
 
 
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+def listening_addresses(processes):
+    addresses = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            addresses |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
+    return addresses
+
+
 def family(process):
     with suppress(psutil.NoSuchProcess):
         return [process, *process.children(recursive=True)]
@@ -125,17 +139,18 @@ class Cluster:
             node.wait()
         self.folder.cleanup()
 
-    def add_node(self, wrapper=()):
+    def add_node(self, wrapper=(), env=None):
+        """`env` is this node's whole environment, in place of the head's."""
         command = [*wrapper, sys.executable, "-P", ROOT / "tests/worker_node.py", self.address]
-        self.nodes.append(self._start(command, ready="Node started."))
+        self.nodes.append(self._start(command, ready="Node started.", env=env))
 
     def processes(self, name):
         return [member for node in self._started for member in family(node) if name in title(member)]
 
-    def _start(self, command, ready):
+    def _start(self, command, ready, env=None):
         log = Path(self.folder.name, f"start-{len(self._started)}.log")
         with log.open("w") as file:
-            env = self.env | {"PYTHONUNBUFFERED": "1"}
+            env = (env or self.env) | {"PYTHONUNBUFFERED": "1"}
             node = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=env, cwd=self._cwd)
         self._started.append(node)
         wait_for(lambda: ready in log.read_text() or node.poll() is not None)

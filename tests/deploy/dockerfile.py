@@ -77,7 +77,9 @@ class Image:
         return ["unshare", "--mount", "sh", "-ec", "\n".join(shlex.join(map(str, line)) for line in script)]
 
     def run(self, arguments, **options):
-        done = subprocess.run(self.command(arguments, **options), capture_output=True, text=True, timeout=1800)
+        done = subprocess.run(
+            self.command(arguments, **options), capture_output=True, text=True, timeout=1800
+        )
         assert done.returncode == 0, f"{arguments}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
         return done.stdout
 
@@ -90,7 +92,9 @@ class Builder:
     def build(self, name):
         if name not in self._built:
             (root := self._folder / f"stage-{len(list(self._folder.iterdir()))}").mkdir()
-            self._built[name] = self._follow(root, *self._stages[name]) if name in self._stages else _pull(root, name)
+            self._built[name] = (
+                self._follow(root, *self._stages[name]) if name in self._stages else _pull(root, name)
+            )
         return self._built[name]
 
     def _follow(self, root, base, steps):
@@ -121,7 +125,8 @@ class Builder:
             origin, words = self.build(words[0].removeprefix("--from=")).root, words[1:]
         target = f"{image.root}{os.path.join(image.workdir, words[-1])}"
         for pattern in words[:-1]:
-            assert (sources := sorted(origin.glob(pattern.lstrip("/")))), f"there is no {pattern} to copy"
+            sources = sorted(origin.glob(pattern.lstrip("/")))
+            assert sources, f"there is no {pattern} to copy"
             for source in sources:
                 os.makedirs(target if source.is_dir() else os.path.dirname(target), exist_ok=True)
                 contents = f"{source}/." if source.is_dir() else source

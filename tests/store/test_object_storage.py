@@ -4,80 +4,31 @@ import json
 import os
 import shutil
 import signal
-import socket
-import subprocess
 import threading
 import time
-from contextlib import suppress
+from unittest.mock import patch
 
-import psutil
 import pytest
-from pyarrow import fs
 
 from benchmarks.footage import looped
 from clipgist import ClipgistError, extract, predict, storage, study, train
 from clipgist.inputs.sources import find_files
 from clipgist.store import lock
 from tests.media import read, street, write
+from tests.programs import needs
 from tests.stores import assert_same
-from tools.processes import clipgist, family, free_port, kill, wait_for
+from tools.processes import clipgist, wait_for
+from tools.s3 import s3_server
 from tools.service import serve
 from tools.synthetic import info
 
-WEED = shutil.which("weed")
-pytestmark = pytest.mark.skipif(
-    not WEED and not os.environ.get("CI"),
-    reason="needs SeaweedFS: `make test` installs it if micromamba is there",
-)
+pytestmark = needs("weed")
 
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("weed")
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": "key", "secretKey": "secret"}],
-        "actions": ["Admin"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": free_port()
-        for part in ("master", "volume", "filer", "s3")
-        for kind in ("", ".grpc")
-    }
-    command = [
-        *(WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
-        *("-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.peers=none"),
-        *("-master.volumeSizeLimitMB=100", "-volume.max=50", "-volume.minFreeSpace=0"),
-        *(f"-{name}={port}" for name, port in ports.items()),
-    ]
-    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
-    with pytest.MonkeyPatch.context() as patch, psutil.Popen(command, stderr=subprocess.DEVNULL) as server:
-        try:
-            for name, value in {
-                "AWS_ENDPOINT_URL": endpoint,
-                "AWS_REGION": "us-east-1",
-                "AWS_ACCESS_KEY_ID": "key",
-                "AWS_SECRET_ACCESS_KEY": "secret",
-            }.items():
-                patch.setenv(name, value)
-
-            def listening():
-                with suppress(OSError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
-                    return True
-
-            wait_for(listening)
-            system = fs.S3FileSystem(
-                endpoint_override=endpoint,
-                region="us-east-1",
-                access_key="key",
-                secret_key="secret",
-                allow_bucket_creation=True,
-            )
-            system.create_dir("bucket")
-            yield system
-        finally:
-            kill(family(server))
+    with s3_server(tmp_path_factory.mktemp("weed")) as (system, env), patch.dict(os.environ, env):
+        yield system
 
 
 def upload(path, key):
@@ -128,8 +79,8 @@ def test_ctrl_c_during_an_upload_publishes_the_whole_object(s3, monkeypatch):
             time.sleep(0.1)
             return stream
 
-    with monkeypatch.context() as patch:
-        patch.setattr(storage, "_file_system", lambda *_: Interrupted())
+    with monkeypatch.context() as patched:
+        patched.setattr(storage, "_file_system", lambda *_: Interrupted())
         with pytest.raises(KeyboardInterrupt):
             storage.put("s3://bucket/whole", b"all of it", staging="")
     assert wait_for(lambda: storage.stat("s3://bucket/whole")).size == 9

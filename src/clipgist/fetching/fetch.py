@@ -1,12 +1,12 @@
 """`fetch`: links in, a folder of videos and info files out."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clipgist import storage
 from clipgist.errors import UsageError, cause
+from clipgist.extras import require
 from clipgist.fetching.links import gather_links
 from clipgist.fetching.memory import open_memory
 from clipgist.progress import Progress
@@ -27,8 +27,7 @@ def fetch(
 ) -> "FetchSummary":
     """Download the videos that have a heatmap and pass the rules. A link that fails does not raise."""
     chosen = FetchSettings.load(config, links=links, out=out, **settings)
-    if not find_spec("yt_dlp"):
-        raise UsageError("fetch needs yt-dlp. In clipgist's folder, run: pip install '.[fetch]'")
+    require("yt_dlp", extra="fetch", need="fetch needs yt-dlp")
     from yt_dlp.utils import DownloadCancelled, MaxDownloadsReached, YoutubeDLError
 
     from clipgist.fetching.downloader import Downloader, Passed

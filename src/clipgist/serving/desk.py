@@ -37,6 +37,11 @@ class Desk:
         if not self._warming or self._warming.done():
             self._warming = asyncio.create_task(self._warm_up())
 
+    async def become_warm(self) -> None:
+        self.start_warming()
+        assert self._warming
+        await self._warming
+
     async def _warm_up(self) -> None:
         while True:
             try:

@@ -61,7 +61,8 @@ Captions = Annotated[
 def make_app(desk: Desk, access: Access) -> FastAPI:
     @asynccontextmanager
     async def warming_up(_: FastAPI) -> AsyncIterator[None]:
-        desk.start_warming()
+        # Serve counts a replica as running once this yields, and KubeRay then moves the traffic to it.
+        await desk.become_warm()
         yield
 
     async def admit(request: Request, _: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> None:

@@ -5,13 +5,12 @@ import os
 import threading
 import uuid
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 from clipgist.encoders.keywords.request import Answer, chat_request
 from clipgist.encoders.variants import Keywords
 from clipgist.encoders.weights import Weights
-from clipgist.errors import UsageError
+from clipgist.extras import require
 from clipgist.settings.keywords import MAX_FRAMES
 
 # 32 frames are 6,273 tokens, and one image at Llava-OneVision's finest up to 7,300.
@@ -20,11 +19,8 @@ _ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_L
 
 
 def check_installed() -> None:
-    if not find_spec("vllm"):
-        raise UsageError(
-            "keywords on a GPU need vLLM. Install it there with `pip install --editable '.[vllm]'`, "
-            "or use --keywords-backend transformers or --keywords-url"
-        )
+    otherwise = "use --keywords-backend transformers or --keywords-url"
+    require("vllm", extra="vllm", need="keywords on a GPU need vLLM", otherwise=otherwise)
 
 
 def engine_arguments(weights: Weights) -> Any:
