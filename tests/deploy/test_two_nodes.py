@@ -114,7 +114,7 @@ def test_from_videos_in_a_bucket_to_a_scored_post(operator, walk):
 
 
 def stored():
-    return storage.walk(f"{STORE}/gist") and open_store(STORE).gist("full")["clip_id"].to_pylist()
+    return storage.walk(f"{STORE}/gist") and open_store(STORE).gist()["clip_id"].to_pylist()
 
 
 def extract_with_a_retry(operator):
