@@ -20,12 +20,14 @@ items:
 
     tmp: &tmp {name: tmp, mountPath: /tmp}
     home: &home {name: HOME, value: /cache}
+    # Prometheus would otherwise need Ray's token, which can run code. A network policy guards the port.
+    open-metrics: &open-metrics {name: RAY_AUTH_SKIP_METRICS, value: "1"}
 
     container: &container
       name: ray
       image: &image clipgist
       securityContext: *locked
-      env: [*home]
+      env: [*home, *open-metrics]
       envFrom:
         - {configMapRef: {name: clipgist-environment}}
         - {secretRef: {name: clipgist-credentials}}
@@ -252,6 +254,7 @@ items:
                 - <<: *container
                   env: &keyed
                     - *home
+                    - *open-metrics
                     - name: CLIPGIST_API_KEY
                       valueFrom: {secretKeyRef: {name: clipgist-api, key: key}}
                   resources: *head-resources

@@ -169,6 +169,8 @@ def serve_and_lose_a_node(operator, walk):
         for answer in [post(operator.key) for _ in range(4)]:
             assert (answer.status_code, answer.json().get("score")) == (200, expected), answer.text
         assert post("wrong").status_code == 401
+        for probe in (f"{cluster.dashboard}/api/gcs_healthz", f"http://127.0.0.1:{port}/-/healthz"):
+            assert client.get(probe).text == "success"
 
         for name in ("Api", "Decoder", "Encoder"):
             replicas = set(cluster.processes(f"ServeReplica:clipgist:{name}"))
