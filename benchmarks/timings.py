@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-from tools.s3 import s3_server
-
 import clipgist
 from benchmarks import floors, footage
 from benchmarks.footage import Form
@@ -27,6 +25,7 @@ from clipgist import storage
 from tests.browser import open_page
 from tools.isolation import isolated
 from tools.processes import ROOT, Cluster
+from tools.s3 import s3_server
 from tools.service import serve
 from tools.synthetic import made_up_infos, write_store
 
