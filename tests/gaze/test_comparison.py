@@ -17,6 +17,7 @@ from clipgist.analysis.gaze.groups import by_complexity, by_memorability
 from clipgist.analysis.gaze.sources import read_sources
 from clipgist.evaluation.saliency import METRICS
 from clipgist.labels.gaze.arrays import Arrays
+from clipgist.labels.gaze.scores import read_scores
 from clipgist.progress import Progress
 from clipgist.settings.gaze import GazeSettings
 from tests.browser import open_page, overflows
@@ -249,6 +250,25 @@ def test_quartiles_and_complexity():
     assert [row["videos"] for row in by_memorability(np.ones(9), figures)["rows"]] == [9]
     for objects, sizes in ((values, [5, 4]), (np.minimum(values, 2), [2, 7]), (np.ones(9), [9])):
         assert [row["videos"] for row in by_complexity(objects, figures)["rows"]] == sizes
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("s.csv", "file;score\nclips/00007.mp4;0,5\nb.webm;0,9\nc.mp4;\n"),
+        ("s.csv", "video,long-term_memorability,short-term_memorability\n7,0.1,0.5\nb,0.2,0.9\nc,0.3,\n"),
+        ("s.json", '[{"filename": "00007.mp4", "mem_score": 0.5}, {"filename": "b.mp4", "mem_score": 0.9}]'),
+    ],
+)
+def test_scores_as_the_data_sets_hand_them_out(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_scores(str(tmp_path / name), ["00007.mp4", "b.mp4", "c.mp4"]) == [0.5, 0.9, None]
+
+
+def test_a_heatmap_is_not_a_score(tmp_path):
+    (tmp_path / "s.csv").write_text("video,start,end,value\na,0,1,0.5\n")
+    with pytest.raises(UsageError, match="has no scores of whole videos"):
+        read_scores(str(tmp_path / "s.csv"), ["a.mp4"])
 
 
 def test_class_shares_on_known_masks(lab, tmp_path):

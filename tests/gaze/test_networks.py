@@ -1,9 +1,12 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from scipy import stats
 
 import clipgist
 from clipgist import UsageError
@@ -11,6 +14,7 @@ from clipgist.analysis.gaze.attention import from_model, trained_on
 from clipgist.inputs.identity import sample_of
 from clipgist.models.scores import Attention, ClipScore, VideoScore
 from tests.gaze.lab import save, watch
+from tests.media import street
 
 
 class Canned:
@@ -69,6 +73,26 @@ def test_it_warns_of_videos_that_the_model_learnt_from(lab, videos, model, tmp_p
     assert "trained on 1 of these 2 videos (a.mp4)" in results["warnings"][0]
     assert results["model_human_unseen"]["nss"] == results["videos"][1]["model_human"]["nss"]
     assert results["warnings"][0] in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("kind", ["attention", pytest.param("vivit", marks=pytest.mark.long)])
+def test_a_network_is_compared_at_its_own_frames_and_fed_them_in_reverse(planted, networks, tmp_path, kind):
+    shutil.copy(video := planted / "videos/00001.mp4", tmp_path)
+    Image.fromarray(street()[0]).save(tmp_path / "still.png")
+    rows = [[name, viewer, 50 * viewer, 90, 0, 74] for name in ("00001", "still") for viewer in (1, 2)]
+    save(tmp_path / "f.csv", ["video", "viewer", "x", "y", "start_frame", "end_frame"], rows)
+    results = clipgist.gaze(tmp_path / "f.csv", tmp_path, tmp_path / "out", model=networks[kind])
+    model = clipgist.load_model(networks[kind])
+    curves = {}
+    for order in ("reversed", "forward"):
+        looked = model.attention(video, reverse=order == "reversed").clips[0].attention
+        curves[order] = [row["attention"] for row in results["time"]["attention"] if row["order"] == order]
+        assert curves[order] == pytest.approx(np.multiply(looked.temporal, len(looked.temporal)))
+    assert curves["reversed"] != pytest.approx(curves["forward"], rel=1e-6)
+    maps = [cv2.resize(cells, (224, 224)) for cells in looked.spatial]
+    nss = np.mean([stats.zscore(own, axis=None)[90, [50, 100]] for own in maps])
+    assert results["videos"][0]["model_human"]["nss"] == pytest.approx(nss, abs=1e-3)
+    assert [video["frames"] for video in results["videos"]] == [len(maps), 1]
 
 
 def tiny_maskformer(folder, classes, favourite):

@@ -66,8 +66,7 @@ def from_model(model: Model, video: Watched, warnings: list[str]) -> Looked:
     temporal = backwards = None
     if not result.is_linear and video.outline.frame_count > 1:
         temporal = _temporal(result)
-        fed_in_reverse = model.attention(video.location, pictures=False, reverse=True)  # type: ignore[call-arg, unused-ignore]
-        backwards = _temporal(fed_in_reverse)
+        backwards = _temporal(model.attention(video.location, pictures=False, reverse=True))
     return Looked(
         np.array(frames), not result.is_linear, lambda n: on_grid(maps[n], crop), temporal, backwards
     )
