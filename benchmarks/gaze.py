@@ -113,7 +113,8 @@ def main() -> None:
         for number, (name, options) in enumerate(RUNS.items()):
             if arguments.run in (None, number):
                 usage = measure([*command, *options])
-                print(f"With {name}: {usage.seconds:.0f} s, at most {usage.total_mb:,.0f} MB")
+                print(f"With {name}: {usage.seconds:.0f} s, {usage.cpu_seconds:.0f} s of CPU, ", end="")
+                print(f"at most {usage.total_mb:,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
