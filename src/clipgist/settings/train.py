@@ -15,7 +15,7 @@ MULTI_ALPHA = 0.85
 
 class _Layers(Settings):
     width: int = Field(128, ge=4, le=4096, description="The size of a token.")
-    heads: int = Field(8, ge=1, le=256, description="Attention heads in a block.")
+    heads: int = Field(4, ge=1, le=256, description="Attention heads in a block. For vivit, 8.")
     blocks: int = Field(2, ge=1, le=128, description="Transformer blocks. For vivit, 4.")
     feed_forward: int | None = Field(
         None, ge=1, le=32768, description="The size of a block's hidden layer. By default, twice the width."
@@ -61,7 +61,12 @@ class _Learning(Settings):
         None, ge=1, le=100_000, description="At most this many. By default 20, or more on few videos."
     )
     patience: int | None = Field(
-        None, ge=1, description="Stop after this many epochs without a gain. By default, a third of them."
+        None,
+        ge=1,
+        description="Stop after this many epochs without a gain. By default 5, or more on few videos.",
+    )
+    best_by: Literal["mse", "spearman"] = Field(
+        "mse", description="The validation figure that picks the best epoch. For vivit, spearman."
     )
     batch_size: int = Field(16, ge=1, le=4096, description="Examples in a step.")
     learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's, at its peak.")
@@ -87,6 +92,9 @@ class _VivitLearning(Settings):
     selection: Selection = Field(
         "multi", description="vivit: the windows to learn from: multi, double, single, random or even."
     )
+    shift: float = Field(
+        0.125, ge=0, le=0.5, description="vivit: move each window at random, by up to this share of its side."
+    )
     pretrained: Location | None = Field(
         None, description="vivit: start from this ViViT, on Hugging Face or in a folder."
     )
@@ -101,13 +109,16 @@ _OWN = {
     "attention": _names(_Layers, _Learning, _AttentionLayers, _AttentionLearning) | {"features"},
     "vivit": _names(_Layers, _Learning, _VivitLayers, _VivitLearning) | {"alpha"},
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {"vivit": {"blocks": 4, "alpha": MULTI_ALPHA}}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "vivit": {"heads": 8, "blocks": 4, "best_by": "spearman", "alpha": MULTI_ALPHA}
+}
 _SHAPE = {"width", "heads", "blocks", "feed_forward"}
 _FINE_TUNING = {"size": 224, "learning_rate": 3e-5}
 _PAPERS: dict[str, dict[str, Any]] = {
     "ridge": CorpusSettings.PAPER,
     "attention": {
         "width": 768,
+        "heads": 8,
         "feed_forward": 2048,
         "output": "sigmoid",
         "dropout": 0.1,
@@ -115,7 +126,7 @@ _PAPERS: dict[str, dict[str, Any]] = {
     }
     | {"learning_rate": 1e-5, "batch_size": 32, "epochs": 10, "patience": 10}
     | {"weight_decay": 0, "schedule": "constant"},
-    "vivit": {"heads": 8, "blocks": 8},
+    "vivit": {"heads": 8, "blocks": 8, "shift": 0},
 }
 
 

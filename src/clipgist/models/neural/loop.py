@@ -21,6 +21,8 @@ from clipgist.settings.train import TrainSettings
 
 # Learning takes a certain number of steps, however few the videos.
 _EPOCHS, _MIN_STEPS, _MAX_EPOCHS = 20, 500, 200
+# A transformer can take this long to find a small thing, and shows no gain until it has.
+_PATIENCE, _PATIENCE_STEPS = 5, 300
 _WARM_UP, _MAX_GRADIENT = 0.05, 1.0
 _EPOCH = "Epoch {epoch} of {of}: training MSE {loss:.4g}; validation MSE {mse:.4g}, Spearman {spearman:.3f}"
 
@@ -38,7 +40,7 @@ class Loop:
         self._labels = torch.tensor(labels[feed.clips], dtype=torch.float32, device=self._device)
         self._steps = math.ceil(len(feed.clips) / settings.batch_size)
         self.epochs = settings.epochs or min(max(_EPOCHS, math.ceil(_MIN_STEPS / self._steps)), _MAX_EPOCHS)
-        self._patience = settings.patience or max(math.ceil(self.epochs / 3), 5)
+        self._patience = settings.patience or max(_PATIENCE, math.ceil(_PATIENCE_STEPS / self._steps))
         self._dtype = training_dtype(settings.precision, self._device)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         parameters = list(network.parameters())
@@ -60,7 +62,7 @@ class Loop:
             figures = {"epoch": done + 1, "loss": course.loss_sum / len(self._labels)} | judge()
             if not math.isfinite(figures["mse"]):
                 raise ClipgistError(f"training diverged in epoch {done + 1}; try a lower --learning-rate")
-            if not course.history or figures["mse"] < course.history[course.best_epoch - 1]["mse"]:
+            if not course.history or self._rank(figures) < self._rank(course.history[course.best_epoch - 1]):
                 course.best_epoch = done + 1
                 self._best = {name: t.to("cpu", copy=True) for name, t in self._network.state_dict().items()}
             course.history.append(figures)
@@ -69,6 +71,11 @@ class Loop:
             display.note(_EPOCH.format(of=self.epochs, **figures))
         self._network.load_state_dict(self._best)
         return course
+
+    def _rank(self, figures: dict[str, float]) -> tuple[float, float]:
+        """Lower is better. MSE decides where Spearman is equal or undefined."""
+        by_order = self._settings.best_by == "spearman" and math.isfinite(figures["spearman"])
+        return -figures["spearman"] if by_order else 1, figures["mse"]
 
     def _epoch(self, epoch: int, display: Progress) -> None:
         seed, course = self._settings.seed, self._course

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import cv2
 import numpy as np
 
 from clipgist.errors import ClipgistError, plural
@@ -26,6 +27,7 @@ from clipgist.store.annotations import read_response_times
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix
 from clipgist.video.sampling import MOMENT_FRAMES, moment_frames
+from clipgist.video.stills import Pixels
 
 T = TypeVar("T")
 
@@ -82,8 +84,13 @@ class WindowInputs:
     def feed(self, clips: Mask) -> Feed:
         rows, keys = zip(*((clip, key) for clip, key in self.mark if clips[clip]), strict=True)
 
-        def read(examples: Places, _: np.random.Generator | None) -> Batch:
-            return Batch(np.stack([self._frames.get(keys[example]) for example in examples]))
+        reach = round(self._settings.shift * self._settings.size)
+
+        def read(examples: Places, random: np.random.Generator | None) -> Batch:
+            windows = [self._frames.get(keys[example]) for example in examples]
+            return Batch(
+                np.stack([_shifted(one, reach, random) for one in windows] if random and reach else windows)
+            )
 
         return Feed(np.array(rows), read)
 
@@ -135,6 +142,13 @@ class WindowInputs:
         source, windows = work
         for window, pixels in source.read(windows, self._sampling):
             self._frames.put(self._key(source, window), pixels)
+
+
+def _shifted(window: Pixels, reach: int, random: np.random.Generator) -> Pixels:
+    """All its frames alike, with the edges drawn out to fill the gap."""
+    (top, left), side = random.integers(2 * reach + 1, size=2), window.shape[1]
+    padded = (cv2.copyMakeBorder(frame, reach, reach, reach, reach, cv2.BORDER_REPLICATE) for frame in window)
+    return np.array([frame[top : top + side, left : left + side] for frame in padded], np.uint8)
 
 
 def _each(function: Callable[..., T], items: Sequence[object], display: Progress, doing: str) -> Iterator[T]:
