@@ -87,9 +87,8 @@ def compare_training(folder: Path, balls: list[Ball], epochs: int) -> None:
     before, own = [peer.epoch() for _ in range(epochs // 2)], ours(folder)
     theirs = EPOCHS * statistics.mean(before + [peer.epoch() for _ in range(epochs - epochs // 2)])
     print("clipgist: extract {:.1f} s, labels {:.1f} s, train {:.1f} s".format(*own))
-    print(
-        f"{len(balls)} videos: {sum(own):.0f} s against {theirs:.0f} s (from {epochs} epochs): {theirs / sum(own):.2f}x"
-    )
+    print(f"{len(balls)} videos: {sum(own):.0f} s against {theirs:.0f} s, scaled from {epochs} epochs")
+    print(f"{theirs / sum(own):.2f}x")
 
 
 def compare_scoring(folder: Path) -> None:
@@ -118,9 +117,7 @@ def compare_memory(folder: Path) -> None:
             [*CLIPGIST, "train", store, "--out", f"{store}-model", "--kind", "attention", "--epochs", 1]
         )
         size = count * SEGMENTS * 49 * 2048 * 2 / 1e9
-        print(
-            f"{count:,} videos, {size:.1f} GB of grids: at most {usage.driver_mb:,.0f} MB, {usage.cpu_seconds:.0f} s of CPU"
-        )
+        print(f"{count:,} videos, {size:.1f} GB of grids: at most {usage.driver_mb:,.0f} MB", flush=True)
 
 
 def main() -> None:

@@ -116,7 +116,7 @@ def test_mediaeval(store, add):
     assert rows(store, "captions", "caption") == [("one, two",), ("three",)]
     assert read_splits(open_store(store))["video10"] == "val"
 
-    add({"train_long_term_annotations.csv": RESPONSES.replace("1250", "2000")})
+    add({"train_long_term_annotations.csv": RESPONSES.replace("1250", "2.000").replace("\n8,", "\n8.0,")})
     assert read_response_times(open_store(store), "memorability") == {"00008": [1.25, 0.9]}
     assert read_response_times(open_store(store), "memorability_long") == {"00008": [2, 0.9]}
     add(files)
@@ -140,6 +140,7 @@ def test_a_plain_table_as_a_spreadsheet_saves_it_replaces_only_its_own_videos(st
         ({"train.csv": "file,score\nvideo10,1", "val.csv": "file,score\nvideo10,1"}, "a different split"),
         ({"a.csv": "file,score,split\nvideo10,1,spare"}, "split 'spare' is not one of"),
         ({"a.csv": "video,start,end,score\nvideo10,0,5,1"}, "no column named value"),
+        ({"a.csv": "video_id,rt\n8,1.25"}, "line 2: rt '1.25' looks like seconds"),
         ({"a.csv": "file,rating\nvideo10,1"}, "video_id, score"),
         (
             {"a.json": [{"filename": "video10.mp4", "mem_score": [1]}]},

@@ -47,9 +47,11 @@ class Annotation:
 
 def names_of(*, file: str | None, url: str | None, video_id: str | None = None) -> tuple[str, ...]:
     linked = url and posixpath.basename(url.partition("?")[0])
-    padded = video_id and video_id.isdecimal() and video_id.zfill(_ID_DIGITS)
+    # pandas writes a column of whole numbers as 8.0 once any cell of it is empty.
+    number = re.fullmatch(r"(\d+)(\.0+)?", video_id or "")
+    numbered = (number[1], number[1].zfill(_ID_DIGITS)) if number else ()
     # An address that names no file, as YouTube's do, would give every video the same name.
-    names = (file, linked if linked and "." in linked else None, video_id, padded)
+    names = (file, linked if linked and "." in linked else None, video_id, *numbered)
     return tuple(dict.fromkeys(name.replace("\\", "/") for name in names if name))
 
 

@@ -1,5 +1,6 @@
 """Tables about whole videos: VideoMem's, MediaEval's, and plain ones of file and score."""
 
+import re
 from collections.abc import Iterable
 
 from clipgist import storage
@@ -22,6 +23,7 @@ _CONTENTS = {
     "video_url": (),
 }
 _MORE_CAPTIONS = {f"caption_{n}": (f"description_{n}",) for n in range(1, 10)}
+_QUICKEST_MS = 20
 
 LAYOUTS = [VIDEO | {name: spellings} for name, spellings in _CONTENTS.items()]
 OPTIONAL = {"file": _FILE, "user_id": ("viewer",), "correct": (), **_MORE_CAPTIONS}
@@ -55,6 +57,10 @@ def _split(row: Row) -> str | None:
 
 
 def _response(row: Row) -> Response:
-    rt, correct = row.number("rt"), row.cells.get("correct", "").lower()
+    # Nobody responds within 20 ms, so 1.250 can only be 1250, and 1.25 can only be seconds.
+    text, correct = row.cells["rt"], row.cells.get("correct", "").lower()
+    rt = row.count("rt") if re.fullmatch(r"[1-9]\d?[.,]\d{3}", text) else row.number("rt")
+    if rt is not None and 0 < rt < _QUICKEST_MS and rt % 1:
+        raise row.error(f"rt {text!r} looks like seconds; give response times in milliseconds")
     wrong = correct == "false" or (correct != "true" and row.number("correct") == 0)
     return Response(row.cells.get("user_id") or None, None if wrong or rt is None or rt < 0 else rt / 1000)
