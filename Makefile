@@ -9,7 +9,7 @@ export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
-.PHONY: bench-pathways check-vllm check-weights
+.PHONY: bench-planted bench-training bench-pathways check-vllm check-weights
 
 install: .venv/.installed
 
@@ -50,7 +50,7 @@ bench: .venv/.installed-bench
 bench-memory bench-scale bench-study bench-gaze: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
-bench-gpu bench-serve bench-pathways: .venv/.installed-dev
+bench-gpu bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 check-vllm check-weights: .venv-vllm/.installed
