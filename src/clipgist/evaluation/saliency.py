@@ -84,7 +84,9 @@ class Map:
             return self.at_least(np.arange(size))[cells]
         heights = self._flat[cells]
         if len(cells) <= _FEW_POINTS:
-            return np.array([np.count_nonzero(self._flat >= h) if h else size for h in heights], np.intp)
+            # Most of a gaze map is lower than any point that is on it at all.
+            high = self._flat[self._flat >= heights.min(where=heights > 0, initial=np.inf)]
+            return np.array([np.count_nonzero(high >= h) if h else size for h in heights], np.intp)
         return np.where(heights > 0, len(self._rising) - np.searchsorted(self._rising, heights), size)
 
     def upper_half(self) -> Points:
