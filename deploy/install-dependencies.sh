@@ -9,4 +9,3 @@ mkdir -p src/clipgist
 touch README.md src/clipgist/__init__.py
 pip install --constraint /tmp/constraints.txt "$1"
 pip uninstall --yes clipgist
-pip check

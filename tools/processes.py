@@ -103,11 +103,12 @@ def clipgist(*arguments, **options):
 class Cluster:
     """A real Ray head on loopback, to which worker nodes can be added."""
 
-    def __init__(self, *head_options, cwd=ROOT, dashboard=False, env=None):
+    def __init__(self, *head_options, cwd=ROOT, dashboard=False, env=None, through=list):
+        """`through` turns the head's command into the one that is run."""
         self.address, self.dashboard = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self.env = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex(32)} | (env or {})
         self.folder = tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True)
-        self.nodes, self._started, self._cwd = [], [], cwd
+        self.nodes, self._started, self._cwd, self._through = [], [], cwd, through
         self._head_options = [
             "--head",
             "--object-store-memory=400000000",
@@ -127,7 +128,7 @@ class Cluster:
 
     def __enter__(self):
         try:
-            self._start(["ray", "start", "--block", *self._head_options], ready="--block")
+            self._start(self._through(["ray", "start", "--block", *self._head_options]), ready="--block")
         except BaseException:
             self.__exit__()
             raise

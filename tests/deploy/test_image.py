@@ -3,17 +3,19 @@
 import json
 import os
 import re
+import secrets
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
-from clipgist import load_model
+from clipgist import load_model, open_store
 from tests.deploy.dockerfile import Builder, copy_context, read_stages
 from tests.deploy.manifests import render
 from tests.programs import needs
 from tools.isolation import ENVIRONMENT
-from tools.processes import ROOT, free_port
+from tools.processes import ROOT, Cluster, free_port
 from tools.service import launch
 
 TARGETS = ("cpu", "gpu", "vllm")
@@ -95,16 +97,41 @@ def test_the_cpu_image_has_no_cuda_and_has_what_kuberay_calls(image):
         ]
 
 
+@pytest.fixture
+def pod(image, tmp_path):
+    """Options that run a command as a head pod does, offline, so that weights are found through its links."""
+    spec = render().pods()["clipgist-extract-head"]["spec"]
+    [container, *_], [linking] = spec["containers"], spec["initContainers"]
+    paths = [mount["mountPath"] for mount in container["volumeMounts"]]
+    env = {variable["name"]: variable.get("value") or secrets.token_hex(32) for variable in container["env"]}
+    mounted = volumes(tmp_path, "/data", "/videos", *paths)
+    options = {"volumes": mounted, "read_only": True, "env": ENVIRONMENT | env | {"HF_HUB_OFFLINE": "1"}}
+    for _ in range(2):  # A shared volume is linked by every pod.
+        image.run(linking["command"], **options)
+    return options
+
+
+@pytest.mark.long
+@needs("kubectl")
+def test_the_cpu_image_is_a_ray_head_and_a_submitter(image, pod, walk, tmp_path):
+    shutil.copy(walk, pod["volumes"]["/videos"])
+    token = {name: value for name, value in pod["env"].items() if name.startswith("RAY_AUTH")}
+    submitter = {
+        "volumes": volumes(tmp_path / "submitter", "/tmp"),
+        "read_only": True,
+        "env": ENVIRONMENT | token,
+    }
+    with Cluster("--num-cpus=1", dashboard=True, through=partial(image.command, **pod)) as head:
+        job = ["python", "jobs/extract.py", "/videos", "--out", "/data/store"]
+        image.run(["ray", "job", "submit", "--address", head.dashboard, "--", *job], **submitter)
+        assert image.run(["wget", "-qO-", f"{head.dashboard}/api/gcs_healthz"], **pod) == "success"
+    assert open_store(pod["volumes"]["/data"] / "store").gist().num_rows == 5
+
+
 @pytest.mark.long
 @needs("kubectl", "docker-compose")
-def test_the_cpu_image_does_composes_work_read_only_and_offline(image, tmp_path):
-    """With a pod's volumes and HOME, so that the baked weights are found through its links."""
-    pod = render().pods()["clipgist-cpu"]["spec"]
-    mounted = volumes(tmp_path, "/data", "/videos", "/tmp", "/cache")
-    env = ENVIRONMENT | {"HF_HUB_OFFLINE": "1", "HOME": pod["containers"][0]["env"][0]["value"]}
-    options = {"volumes": mounted, "read_only": True, "env": env | {"CLIPGIST_API_KEY": "key"}}
-    for _ in range(2):  # A shared volume is linked by every pod.
-        image.run(pod["initContainers"][0]["command"], **options)
+def test_the_cpu_image_runs_the_demo_and_composes_commands(image, pod):
+    mounted, options = pod["volumes"], pod | {"env": pod["env"] | {"CLIPGIST_API_KEY": "key"}}
     image.run(["clipgist", "demo", "--out", "/data/demo"], **options)
     assert json.loads((mounted["/data"] / "demo/study/results.json").read_text())["headline"]["r2"] > 0.5
 
