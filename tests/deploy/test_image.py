@@ -104,6 +104,7 @@ def pod(image, tmp_path):
     [container, *_], [linking] = spec["containers"], spec["initContainers"]
     paths = [mount["mountPath"] for mount in container["volumeMounts"]]
     env = {variable["name"]: variable.get("value") or secrets.token_hex(32) for variable in container["env"]}
+    env |= {name: value for name, value in os.environ.items() if name == "RAY_worker_niceness"}
     mounted = volumes(tmp_path, "/data", "/videos", *paths)
     options = {"volumes": mounted, "read_only": True, "env": ENVIRONMENT | env | {"HF_HUB_OFFLINE": "1"}}
     for _ in range(2):  # A shared volume is linked by every pod.
