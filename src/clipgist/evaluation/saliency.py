@@ -110,9 +110,10 @@ def auc_judd(guess: Map, points: Points, sizes: Sequence[int] | Ints) -> NDArray
     """
     sizes, total = np.asarray(sizes), guess.values.size
     sets = np.repeat(np.arange(len(sizes)), sizes)
-    keys = sets * (total + 1) + guess.at_least(points.cells)
-    order = keys.argsort()
-    keys = keys[order]
+    ranks = guess.at_least(points.cells)
+    # In their smallest types NumPy sorts these by radix, which is several times as fast.
+    order = np.lexsort((ranks.astype(np.min_scalar_type(total)), sets.astype(np.min_scalar_type(len(sizes)))))
+    keys = sets * (total + 1) + ranks[order]
     # Points of one height share a threshold, which the last of them stands for.
     last = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
     own, starts = sets[last], sizes.cumsum() - sizes
