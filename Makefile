@@ -9,7 +9,7 @@ export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
-.PHONY: bench-planted bench-training bench-pathways check-vllm check-weights
+.PHONY: bench-planted bench-training bench-pathways bench-timings check-vllm check-weights
 
 install: .venv/.installed
 
@@ -52,6 +52,9 @@ bench-memory bench-scale bench-study bench-gaze: .venv/.installed
 
 bench-gpu bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
+
+bench-timings: .venv/.installed-dev .tools/.installed
+	$(BIN)/python -m benchmarks.timings $(ARGS)
 
 check-vllm check-weights: .venv-vllm/.installed
 	.venv-vllm/bin/python -m tools.$(subst -,_,$@) $(ARGS)

@@ -58,9 +58,8 @@ class Desk:
         try:
             await self._run(job)
         except RefusalError as refusal:
-            if (
-                refusal.code != "unusable_video"
-            ):  # The trial has no sound, which may be all that a model uses.
+            # The trial has no sound, which may be all that a model uses.
+            if refusal.code != "unusable_video":
                 raise
 
     def check_ready(self) -> None:
