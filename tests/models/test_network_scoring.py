@@ -133,6 +133,27 @@ def test_a_vivit_learns_from_the_moments_alone_and_decodes_them_once(tmp_path, p
     assert [asked[name] for name in asked if name not in learnt] == [[*range(11, 26), *range(49, 64)]] * 3
 
 
+def test_a_pretrained_vivit_is_tuned_and_then_needs_only_its_own_folder(tmp_path, planted):
+    from transformers import VivitConfig, VivitModel
+
+    config = VivitConfig(image_size=32, hidden_size=12, num_hidden_layers=1, intermediate_size=8)
+    (published := VivitModel(config)).save_pretrained(tmp_path / "published")
+    train(
+        planted / "store",
+        tmp_path / "m",
+        kind="vivit",
+        pretrained=tmp_path / "published",
+        size=32,
+        windows=1,
+        epochs=1,
+    )
+    shutil.rmtree(tmp_path / "published")
+    model, before = load_model(tmp_path / "m"), published.layers[0].mlp.fc1.weight.detach().numpy()
+    assert 0 < np.abs(model.tensors["body.layers.0.mlp.fc1.weight"] - before).max() < 1e-4
+    [clip] = model.attention(planted / "videos/00000.mp4").clips
+    assert clip.attention.times_s == [frame / 25 for frame in range(31, 45, 2)]
+
+
 def test_the_moment_curve_is_drawn(tmp_path, planted):
     result = invoke("moments", planted / "store", "00004.mp4", "--out", tmp_path / "a.svg", "--json")
     found = json.loads(result.stdout)

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import pytest
 
 from benchmarks.footage import looped
-from clipgist import ClipgistError, extract, predict, storage, study, train
+from clipgist import ClipgistError, add_labels, extract, predict, storage, study, train
 from clipgist.inputs.sources import find_files
 from clipgist.store import lock
 from tests.media import read, street, write
@@ -69,6 +69,35 @@ def test_from_labels_in_a_bucket_to_a_served_model(s3, walk, inline):
         answer = service.post(walk).json()
     assert answer["model"] == "walks"
     assert [clip["score"] for clip in answer["clips"][:5]] == pytest.approx(stored, abs=1e-4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "own"), [("attention", {"segments": 2}), ("vivit", {"size": 16})])
+def test_a_network_trains_and_resumes_in_a_bucket(s3, planted, inline, capsys, kind, own):
+    from clipgist.models.neural.feed import Batch
+
+    for path in (planted / "videos").iterdir():
+        upload(path, f"planted/{path.name}")
+    extract("s3://bucket/planted", store := "s3://bucket/planted-store", features="frames", frames_per_clip=2)
+    add_labels(store, planted / "memento.json")
+    out, settings, through = (
+        f"s3://bucket/{kind}",
+        {"kind": kind, "width": 16, "epochs": 3, **own},
+        Batch.through,
+    )
+
+    def stop_at_a_checkpoint(*arguments):
+        if storage.walk(out):
+            raise KeyboardInterrupt
+        return through(*arguments)
+
+    with patch.object(Batch, "through", stop_at_a_checkpoint), pytest.raises(KeyboardInterrupt):
+        train(store, out, **settings)
+    model = train(store, out, **settings)
+    assert "Resuming after epoch 1." in capsys.readouterr().err
+    assert len(storage.walk(out)) == 2
+    stored = predict(store, model).table["score"][0].as_py()
+    assert model.score("s3://bucket/planted/00000.mp4").score == pytest.approx(stored, abs=1e-5)
 
 
 def test_ctrl_c_during_an_upload_publishes_the_whole_object(s3, monkeypatch):

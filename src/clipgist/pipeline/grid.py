@@ -64,6 +64,8 @@ def grid(
 
             for run, outcome in run_trainings(to_do, address, display):
                 outcomes[run.out] = str(outcome) if isinstance(outcome, ClipgistError) else outcome
+                ending = f"failed: {outcome}" if isinstance(outcome, ClipgistError) else "is trained"
+                display.note(f"{len(outcomes):,} of {len(runs):,}: {posixpath.basename(run.out)} {ending}")
     rows = table_rows(cells, outcomes)
     for name, data in zip(_RESULTS, (to_json(rows, indent=2).encode(), to_csv(rows)), strict=True):
         storage.save(f"{location}/{name}", data)

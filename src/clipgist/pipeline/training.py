@@ -12,7 +12,7 @@ from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from clipgist import storage
-from clipgist.errors import ClipgistError, UsageError
+from clipgist.errors import ClipgistError, UsageError, plural
 from clipgist.inputs.identity import check_lasting
 from clipgist.models import folder
 from clipgist.models.card import ModelCard
@@ -61,7 +61,7 @@ def run_trainings(
             done, _ = ray.wait(list(tasks), timeout=0.5)
             for line in lines.get_nowait_batch(lines.size()):
                 display.note(line)
-            display.stage(f"{len(runs) - len(tasks):,} of {len(runs):,} models are trained")
+            display.stage(f"Waiting for {plural(len(tasks), 'training task')}")
             for task in done:
                 yield tasks.pop(task), _outcome(task)
 
