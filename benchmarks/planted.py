@@ -58,10 +58,10 @@ def shuffled(folder: Path, balls: list[Ball]) -> float:
     return model.card.held_out["spearman"]
 
 
-def moments(folder: Path, selections: tuple[str, ...] = ("multi", "random")) -> dict[str, list[float]]:
-    found = {selection: [] for selection in selections}
+def moments(folder: Path) -> dict[str, list[float]]:
+    found = {"multi": [], "random": []}
     for seed in SEEDS:
-        for selection in selections:
+        for selection in found:
             settings = SMALL_VIVIT | {"target": "memorability", "selection": selection, "seed": seed}
             model = fit(folder, f"vivit-{selection}-{seed}", **settings)
             print(f"vivit, {selection}, seed {seed}: {spearman(model)}", flush=True)
@@ -84,7 +84,7 @@ def main() -> None:
         if "shuffled" in arguments.only:
             shuffled(folder, balls)
         if "moments" in arguments.only:
-            moments(folder, ("multi", "random", "even"))
+            moments(folder)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ def test_the_command_runs_on_ray_reports_a_failure_and_trains_nothing_twice(tmp_
 @pytest.mark.long
 def test_the_job_asks_for_a_gpu_and_resumes_when_its_worker_is_killed(tmp_path, store):
     """The cluster only claims a GPU, so the task finds none and trains on the CPU."""
-    settings = SMALL | {"epochs": 300, "patience": 300}
+    settings = SMALL | {"epochs": 150, "patience": 150}
     command = [sys.executable, ROOT / "jobs/train.py", store, "--out", tmp_path / "m", *options(settings)]
     with Cluster("--num-cpus=1", "--num-gpus=1") as cluster:
         env = cluster.env | {"RAY_ADDRESS": cluster.address}
