@@ -11,9 +11,10 @@ from clipgist.settings.study import StudySettings
 def study(**settings: Any) -> None:
     """Run the replay study on a labelled store, and write its report."""
     from clipgist.reports import study as reporting
+    from clipgist.reports.bundle import REPORT
 
     chosen = StudySettings.load(**settings)
     results = reporting.study(**chosen.model_dump())
     say(results["finding"])
     warn(results["warnings"])
-    show({"Report": f"{chosen.out.rstrip('/')}/{reporting.REPORT}"})
+    show({"Report": f"{chosen.out.rstrip('/')}/{REPORT}"})

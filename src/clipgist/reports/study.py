@@ -1,24 +1,20 @@
 """`study`: a store in; report.html, results.json, tables and figures out."""
 
-import json
-import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from clipgist import storage
 from clipgist.analysis.replay import Study, run_study
-from clipgist.errors import UsageError
 from clipgist.progress import Progress
 from clipgist.reports import charts
+from clipgist.reports.bundle import REPORT, Bundle, flat
 from clipgist.reports.canvas import stamped
 from clipgist.reports.footage import Footage
 from clipgist.reports.page import render
 from clipgist.settings.base import PathLike
 from clipgist.settings.study import StudySettings
 from clipgist.store.reader import Store, open_store
-from clipgist.tables.writing import to_csv, to_json
+from clipgist.tables.writing import to_csv
 
-REPORT, RESULTS = "report.html", "results.json"
 _SECTIONS = ("features", "paired", "windows", "checks", "per_video", "top_moments")
 _STRIPS, _WINNERS = 3, 2
 
@@ -33,8 +29,7 @@ def study(
 ) -> dict[str, Any]:
     """Run the replay study, and give what results.json holds. The settings are those of `clipgist study`."""
     chosen = StudySettings.load(config, store=store, out=out, **settings)
-    opened, folder = open_store(chosen.store), storage.absolute(chosen.out)
-    earlier = _earlier_files(folder)
+    opened, bundle = open_store(chosen.store), Bundle(chosen.out, "a study", "headline")
     with Progress(shown=progress) as display:
         found = run_study(opened, chosen, display)
         display.stage("Drawing the report")
@@ -48,25 +43,7 @@ def study(
         for name, svg in figures.items()
     }
     files[REPORT] = render("study.html", charts=figures, pictures=pictures, **found.results)
-    files[RESULTS] = to_json(found.results | {"files": list(files)}, indent=2).encode() + b"\n"
-    for name, data in files.items():
-        storage.save(f"{folder}/{name}", data)
-    for entry in (e for part in ("tables", "figures") for e in storage.walk(f"{folder}/{part}")):
-        # An earlier study's table must not pass for one of this study's.
-        if (name := posixpath.relpath(entry.location, folder)) in earlier and name not in files:
-            storage.delete(entry.location)
-    return dict(json.loads(files[RESULTS]))
-
-
-def _earlier_files(folder: str) -> set[str]:
-    if storage.stat(folder):
-        raise UsageError(f"--out {folder} is a file; name a folder")
-    if not storage.stat(location := f"{folder}/{RESULTS}"):
-        return set()
-    try:
-        return set(json.loads(storage.read(location))["files"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{location} is not from a study, and would be lost; name another --out") from error
+    return bundle.write(files, found.results)
 
 
 def _charts(found: Study) -> Iterator[tuple[str, bytes]]:
@@ -106,7 +83,7 @@ def _pictures(store: Store, found: Study) -> dict[str, Any]:
 def _tables(found: Study) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     results = found.results
     for name in _SECTIONS:
-        yield name, [dict(_flat(row)) for row in results.get(name, {}).get("rows", ())]
+        yield name, [dict(flat(row)) for row in results.get(name, {}).get("rows", ())]
     yield "videos", results["videos"]
     yield "differences_from_paper", results["differences_from_paper"]
     if run := found.headline:
@@ -121,17 +98,3 @@ def _tables(found: Study) -> Iterator[tuple[str, list[dict[str, Any]]]]:
             columns |= dict(zip(("label_standardised", "predicted_standardised"), standardised, strict=True))
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         yield "predictions", [dict(zip(columns, row, strict=True)) for row in rows]
-
-
-def _flat(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """One column for each figure, text first."""
-    for name, value in sorted(row.items(), key=lambda item: not isinstance(item[1], str)):
-        if name in ("interval", "intervals"):
-            for figure, ends in (value if name == "intervals" else {name: value}).items():
-                yield from zip(
-                    (f"{prefix}{figure}_low", f"{prefix}{figure}_high"), ends or (None, None), strict=True
-                )
-        elif isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{name}_")
-        else:
-            yield prefix + name, " ".join(f"{item:g}" for item in value) if isinstance(value, list) else value
