@@ -60,12 +60,16 @@ def launch(
                 service = Service(url, process, log, temporary, client, [])
 
                 def is_ready() -> bool:
-                    assert process.poll() is None, log.read_text()
+                    assert process.poll() is None, "the service has ended"
                     with suppress(httpx.TransportError):
                         service.readiness.append(client.get("/readyz", timeout=1).status_code)
                     return service.readiness[-1:] == [200]
 
-                wait_for(is_ready, 180)
+                try:
+                    wait_for(is_ready, 600)
+                except AssertionError as error:
+                    error.add_note(f"/readyz last gave {service.readiness[-1:]}. The log:\n{log.read_text()}")
+                    raise
                 yield service
         finally:
             started = family(process)
