@@ -58,7 +58,9 @@ class Operator:
     @contextmanager
     def cluster(self, kind, name, *options, workers=2):
         head = cluster_of(self.manifests.one(kind, name))["headGroupSpec"]["rayStartParams"]
-        cluster = Cluster(f"--num-cpus={head['num-cpus']}", *options, cwd=self.folder, dashboard=True)
+        # Ray's own health checks, as in a pod. The tests' quick ones can take a busy node for dead.
+        options = f"--num-cpus={head['num-cpus']}", "--system-config={}", *options
+        cluster = Cluster(*options, cwd=self.folder, dashboard=True)
         cluster.env = self._environment_of(f"{name}-head")
         with cluster:
             for _ in range(workers):
@@ -180,5 +182,5 @@ def serve_and_lose_a_node(operator, walk):
         wait_for(lambda: re.search(counted, client.get(f"http://127.0.0.1:{metrics}/metrics").text), every=1)
 
         kill(family(cluster.nodes[0]))
-        wait_for(lambda: post(operator.key).status_code == 200, 60, every=1)
+        wait_for(lambda: post(operator.key).status_code == 200, 300, every=1)
         assert [post(operator.key).json().get("score") for _ in range(4)] == [expected] * 4
