@@ -25,8 +25,6 @@ from clipgist.store.schemas import CLIP_COLUMNS
 from clipgist.store.vectors import Matrix, Vectors
 from clipgist.tables.writing import to_csv
 
-_SAME_LENGTH = 2.0
-
 
 @dataclass(frozen=True)
 class Prediction:
@@ -119,14 +117,9 @@ def _weigh(name: str, weights: Any, matrix: Matrix) -> Matrix:
 
 
 def _known_videos(store: Store, corpus: Corpus, model: Model) -> set[str]:
-    """The same file, or a video of the same id and length."""
-    samples = {video.sample for video in model.card.seen if video.sample}
-    lengths = {video.name: video.seconds for video in model.card.seen}
-    return {file.video_id for file in store.inputs() if file.sample in samples} | {
-        video.video_id
-        for video in seen_videos(store, corpus)
-        if abs(lengths.get(video.name, np.inf) - video.seconds) < _SAME_LENGTH
-    }
+    has_seen = model.card.recogniser()
+    by_content = {file.video_id for file in store.inputs() if has_seen(file.sample, "", 0)}
+    return by_content | {v.video_id for v in seen_videos(store, corpus) if has_seen(None, v.name, v.seconds)}
 
 
 def _figures(corpus: Corpus) -> dict[str, Any] | None:

@@ -19,8 +19,6 @@ from clipgist.labels.gaze.watched import Watched
 from clipgist.models.model import Model
 from clipgist.models.scores import VideoScore
 
-_SAME_LENGTH = 2.0
-
 
 class Curve(NamedTuple):
     """Values at positions from 0 to 1 through a video or a clip."""
@@ -103,14 +101,8 @@ def from_arrays(arrays: Arrays, name: str, video: Watched, wanted: int) -> Looke
 
 
 def trained_on(model: Model, videos: Sequence[Watched]) -> list[bool]:
-    """For each, whether the model learnt from the same file, or from a video of the same name and length."""
-    samples = {seen.sample for seen in model.card.seen if seen.sample}
-    lengths = {_plain(name): seen.seconds for seen in model.card.seen for name in (seen.video_id, seen.name)}
-    return [
-        sample_of(video.location) in samples
-        or abs(lengths.get(_plain(video.name), np.inf) - video.seconds) < _SAME_LENGTH
-        for video in videos
-    ]
+    has_seen = model.card.recogniser(_plain)
+    return [has_seen(sample_of(video.location), video.name, video.seconds) for video in videos]
 
 
 def _plain(name: str) -> str:
