@@ -2,7 +2,6 @@
 
 import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -27,19 +26,23 @@ EPOCHS, SEGMENTS, BATCH = 10, 5, 16
 CLIPGIST = [sys.executable, "-m", "clipgist"]
 
 
-def ours(folder: Path) -> list[float]:
-    """The seconds of each whole command."""
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
+def ours(folder: Path) -> np.ndarray:
+    """The seconds of the three whole commands, by the clock and of CPU."""
     store, times = folder / "store", []
     for command in (
         ["extract", folder / "videos", "--out", store, "--features", "frames"],
         ["labels", store, folder / "memento.json"],
         ["train", store, "--out", folder / "attention", "--kind", "attention", "--epochs", EPOCHS],
     ):
-        began = time.perf_counter()
-        subprocess.run([*CLIPGIST, *map(str, command)], check=True, capture_output=True)
-        times.append(time.perf_counter() - began)
+        usage = measure([*CLIPGIST, *command])
+        print(f"{command[0]}: {usage.seconds:.1f} s, and {usage.cpu_seconds:.1f} s of CPU", flush=True)
+        times.append((usage.seconds, usage.cpu_seconds))
     assert len(clipgist.load_model(folder / "attention").card.trained_on.learning["epochs"]) == EPOCHS
-    return times
+    return np.sum(times, axis=0)
 
 
 class Peer:
@@ -62,8 +65,8 @@ class Peer:
             images = [f.to_ndarray(width=224, height=224, format="rgb24") for n, f in frames if n in picks]
         return (torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255 - 0.45) / 0.27
 
-    def epoch(self) -> float:
-        began = time.perf_counter()
+    def epoch(self) -> np.ndarray:
+        began = clocks()
         with ThreadPoolExecutor(1) as pool:
             for balls in (self.train, self.validation):
                 clips = pool.map(self.read, balls)
@@ -77,7 +80,7 @@ class Peer:
                         self.optimizer.zero_grad()
                         loss.backward()
                         self.optimizer.step()
-        return time.perf_counter() - began
+        return clocks() - began
 
 
 def compare_training(folder: Path, balls: list[Ball], epochs: int) -> None:
@@ -85,10 +88,10 @@ def compare_training(folder: Path, balls: list[Ball], epochs: int) -> None:
     peer = Peer(folder, balls)
     # Half before our run and half after it, so that a drifting machine favours neither side.
     before, own = [peer.epoch() for _ in range(epochs // 2)], ours(folder)
-    theirs = EPOCHS * statistics.mean(before + [peer.epoch() for _ in range(epochs - epochs // 2)])
-    print("clipgist: extract {:.1f} s, labels {:.1f} s, train {:.1f} s".format(*own))
-    print(f"{len(balls)} videos: {sum(own):.0f} s against {theirs:.0f} s, scaled from {epochs} epochs")
-    print(f"{theirs / sum(own):.2f}x")
+    theirs = EPOCHS * np.mean(before + [peer.epoch() for _ in range(epochs - epochs // 2)], axis=0)
+    print(f"{len(balls)} videos. The peer is scaled from {epochs} of {EPOCHS} epochs.")
+    for name, one, other in zip(("Clock", "CPU"), own, theirs, strict=True):
+        print(f"{name}: {one:.0f} s against {other:.0f} s: {other / one:.2f}x", flush=True)
 
 
 def compare_scoring(folder: Path) -> None:
