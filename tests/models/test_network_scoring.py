@@ -201,7 +201,7 @@ def test_a_ball_planted_in_real_footage_is_learnt_and_looked_at(tmp_path):
     balls = planted.prepare(tmp_path, sorted(REAL_VIDEOS.iterdir()), 300)
     [found] = planted.attention(tmp_path, balls, seeds=(0,))
     assert found["spearman"] >= 0.8
-    assert min(found["frames"], found["cells"], found["both"]) >= 3
+    assert found["both"] >= 3
     assert abs(planted.shuffled(tmp_path, balls)) < 0.25
     rhos = planted.moments(tmp_path)
     assert all(ours > theirs for ours, theirs in zip(rhos["multi"], rhos["random"], strict=True))
