@@ -96,7 +96,7 @@ def networks(planted):
 
     own = {"attention": {"segments": 3}, "vivit": {"size": 32, "windows": 2, "blocks": 2}}
     for kind, shape in own.items():
-        train(planted / "store", planted / kind, kind=kind, width=16, epochs=3, learning_rate=0.01, **shape)
+        train(planted / "store", planted / kind, kind=kind, width=32, epochs=3, batch_size=1, **shape)
     return {kind: planted / kind for kind in own}
 
 

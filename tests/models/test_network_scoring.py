@@ -7,9 +7,11 @@ import av
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from clipgist import UsageError, add_labels, extract, load_model, moments, predict, train
 from clipgist.models import sources
+from clipgist.models.neural.attention import AttentionNetwork
 from clipgist.models.neural.scoring import _regridding
 from clipgist.models.scores import Attention, ClipScore, VideoScore
 from clipgist.reports.film import attention_film
@@ -85,7 +87,7 @@ def test_the_film_shows_each_map_at_its_time_and_place(tmp_path, planted):
             assert divmod(redness.argmax(), 7) == ((1, 5) if frame.time < 1.5 else (6, 0))
 
 
-def test_captions_as_input_and_as_a_second_task(tmp_path, planted, networks):
+def test_captions_as_input_and_as_a_second_task(tmp_path, planted):
     store, video = planted / "store", planted / "videos/00003.mp4"
     settings = {"kind": "attention", "segments": 3, "width": 16, "epochs": 3, "learning_rate": 0.01}
     reader = train(store, tmp_path / "in", captions="input", **settings)
@@ -103,8 +105,9 @@ def test_captions_as_input_and_as_a_second_task(tmp_path, planted, networks):
     assert reader.card.held_out["without_captions"]["mse"] != reader.card.held_out["mse"]
 
     guesser = train(store, tmp_path / "out", captions="predict", **settings)
-    assert np.abs(guesser.tensors["caption_out.bias"]).max() > 0
-    assert guesser.card.trained_on.learning != load_model(networks["attention"]).card.trained_on.learning
+    torch.manual_seed(0)
+    start = AttentionNetwork(guesser.card.network).caption_out.bias.detach().numpy()
+    assert 0 < np.abs(guesser.tensors["caption_out.bias"] - start).max() < 0.03  # Three steps at most.
     with pytest.raises(UsageError, match="does not read captions"):
         guesser.score(video, caption=caption)
 
