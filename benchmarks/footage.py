@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from clipgist.video.walk import walk_frames
+from tools.processes import leave_real_time
 
 CACHE = Path(".footage")
 RATE = 30
@@ -52,6 +53,7 @@ def encoded(form: Form, source: Path | None, seconds: int) -> Path:
             frame = av.VideoFrame.from_ndarray(_sway(image, number), format="rgb24")
             container.mux(stream.encode(frame.reformat(width, height, "yuv420p", dst_colorspace="itu709")))
         container.mux(stream.encode())
+    leave_real_time()
     return draft.replace(path)
 
 

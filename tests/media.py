@@ -12,6 +12,7 @@ from clipgist.features.decoding import decode_piece
 from clipgist.features.work import Piece, Recipe
 from clipgist.settings.extract import ExtractSettings
 from clipgist.video.walk import walk_frames
+from tools.processes import leave_real_time
 
 SIZE, RATE = (320, 240), 10
 QUALITY = {
@@ -82,6 +83,7 @@ def write(
             frame.time_base = 1 / Fraction(rate) if times is None else Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    leave_real_time()
     return path
 
 

@@ -74,6 +74,11 @@ def kill(processes):
             process.kill()
 
 
+def leave_real_time():
+    """Run as root, SVT-AV1 gives its caller real-time priority, which all that it starts would inherit."""
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def invoke(*arguments):
     """Runs the command in this process."""
     from typer.testing import CliRunner

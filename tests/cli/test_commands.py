@@ -31,7 +31,7 @@ def test_help_loads_no_heavy_library():
         ("gaze", GazeSettings, ["gaze"]),
         ("serve", ServeSettings, ["service"]),
         ("study", StudySettings, ["study"]),
-        ("train", TrainSettings, ["study", "models"]),
+        ("train", TrainSettings, ["study", "models", "memorability"]),
     ],
 )
 def test_every_setting_is_in_the_help_and_the_manual(command, settings, pages):

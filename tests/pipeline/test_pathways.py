@@ -86,10 +86,10 @@ def test_refusals_and_failures_are_recorded_and_asked_again(tmp_path, walk, chat
         describe,
         lambda _: (400, b"too long"),
     ]
-    summary = extract(walk, tmp_path, features="keywords", keywords_url=chat.url)
+    summary = extract(walk, tmp_path, features="keywords", keywords_url=chat.url, keywords_concurrency=1)
     assert not summary.ok
     assert summary.problems[0].reason.startswith("2 clips got no keywords")
-    bad = pd.read_parquet(tmp_path / "keywords").query("status != 'ok'").sort_values("start_s")
+    bad = pd.read_parquet(tmp_path / "keywords").query("status != 'ok'").sort_values("answer")
     assert (list(bad.status), bad.answer.iloc[0]) == (["refused", "failed"], "I'm sorry, I cannot.")
     assert np.isnan(np.stack(bad.features)).all()
     assert extract(walk, tmp_path, features="keywords", keywords_url=chat.url).ok
@@ -102,7 +102,7 @@ def test_a_server_that_only_fails_stops_the_run(tmp_path, walk, chat, inline, mo
     chat.usual = lambda _: (404, b"no such model")
     with pytest.raises(ClipgistError, match=r"4 requests .* no such model"):
         extract(walk, tmp_path, features="keywords", keywords_url=chat.url, prompts="Mistake?")
-    assert len(chat.requests) == 4
+    assert rows(tmp_path, "keywords", "status") == [("failed",)] * 4
     chat.usual = describe
     assert extract(walk, tmp_path, features="keywords", keywords_url=chat.url).features == ["keywords"]
     assert rows(tmp_path, "keywords", "status") == [("ok",)] * 10
