@@ -57,9 +57,12 @@ class Weights(NamedTuple):
         try:
             yield
         except Exception as error:
+            name = (
+                "name" if "/" in self.model else "name, which usually has an owner as in openai/whisper-tiny,"
+            )
             raise ClipgistError(
                 f"cannot get the weights of {self.model} from Hugging Face: {error}\n"
-                "Check the name and the network, or set HF_HOME to a cache that holds them."
+                f"Check the {name} and the network, or set HF_HOME to a cache that holds them."
             ) from error
 
 

@@ -39,7 +39,7 @@ class Server:
     def __init__(self, route: Route) -> None:
         self._route, self._key = route, os.environ.get(KEY, "").strip()
         address = urlsplit(route.url or "")
-        self._host = address.netloc.rpartition("@")[2]
+        self._who = f"the keywords server at {address.netloc.rpartition('@')[2]}"
         path = address.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
         self._address = address._replace(path=path)
         if not (self._key.isascii() and self._key.isprintable()):
@@ -59,14 +59,14 @@ class Server:
                 for one in self._call("models")["data"]
             ]
         except (ValueError, LookupError, TypeError) as error:
-            raise ClipgistError(f"{self._host} does not list its models as OpenAI's API does") from error
+            raise ClipgistError(f"{self._who} does not list its models as OpenAI's API does") from error
         meant = [one for one in listed if model is None or model in (one.name, one.model)]
         if len({one.model for one in meant}) == 1:
             return meant[0]
         if model and not any(one.is_vllm for one in listed):
             return Served(model, model, is_vllm=False)  # Others load models that they do not list.
         raise UsageError(
-            f"{self._host} serves {some([one.name for one in listed]) or 'no model'}"
+            f"{self._who} serves {some([one.name for one in listed]) or 'no model'}"
             + (f", not {model}" if model else "; choose with --keywords-model")
         )
 
@@ -78,7 +78,7 @@ class Server:
         except ClipgistError as error:
             return Answer(failure=str(error))
         except (ValueError, LookupError, TypeError, AttributeError):
-            return Answer(failure=f"{self._host} answered with something that is not a chat completion")
+            return Answer(failure=f"{self._who} answered with something that is not a chat completion")
         refused = bool(message.get("refusal")) or ending == "content_filter"
         return Answer(text, refused=refused, cut_short=ending == "length")
 
@@ -96,11 +96,11 @@ class Server:
             # The library's own message holds the whole address, and any password in it.
             silent = f"gave no answer within {self._route.timeout_seconds:g} s"
             problem = silent if "timed out" in str(error) else f"cannot be reached ({type(error).__name__})"
-            raise ClipgistError(f"{self._host} {problem}") from None
+            raise ClipgistError(f"{self._who} {problem}") from None
         if response.status_code != 200:
             remedy = f"; set {KEY} to its key" if response.status_code in (401, 403) else ""
             words = " ".join(self._scrubbed(response.text).split())[:200]
-            raise ClipgistError(f"{self._host} answered {response.status_code}: {words}{remedy}")
+            raise ClipgistError(f"{self._who} answered {response.status_code}: {words}{remedy}")
         return response.json()
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
