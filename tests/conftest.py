@@ -21,6 +21,9 @@ def pytest_configure(config):
     stack.enter_context(isolated())
     # Ray lowers its workers' priority, and the tests that run beside them would starve them.
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+    if config.getoption("numprocesses", None):
+        # Each worker has one core, on which a second thread of BLAS or torch would only spin.
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
     config.add_cleanup(stack.close)
 
 

@@ -26,8 +26,13 @@ def wait_for(condition, seconds=120, every=0.1):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below those that the system hands out, one of which Ray might get before the caller listens on it."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", 20_000 + secrets.randbelow(12_000))) as server,
+        ):
+            return server.getsockname()[1]
 
 
 def is_answering(process, url):

@@ -82,6 +82,7 @@ def test_names_cannot_pose_as_options_or_drive_the_terminal(tmp_path, monkeypatc
     assert "-\\x1b[2J[red].mp4: the file is empty" in result.stdout
 
 
+@pytest.mark.long
 def test_the_demo_and_the_readmes_python(tmp_path, monkeypatch, inline):
     monkeypatch.chdir(tmp_path)
     result = invoke("demo")

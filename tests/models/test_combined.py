@@ -92,7 +92,7 @@ def test_a_model_says_what_it_lacks(world, tmp_path, monkeypatch, made_up):
     with pytest.raises(clipgist.VideoError, match="no sound, and the model has nothing else"):
         hearing.score(world[0] / "videos/v0.mp4")
     monkeypatch.delenv(URL)
-    monkeypatch.setattr("clipgist.models.model.has_gpu", bool)
+    monkeypatch.setattr("clipgist.features.networks.has_gpu", bool)
     with pytest.raises(clipgist.UsageError, match=f"Set {URL}"):
         clipgist.load_model(world[0] / "model").score(world[0] / "videos/v1.mp4")
 

@@ -148,6 +148,7 @@ assert "ray" not in sys.modules
     assert len(vectors(tmp_path / "s")) == 5
 
 
+@pytest.mark.long
 def test_python_can_extract_twice_and_keeps_its_environment(tmp_path, walk):
     script = f"""
 import os, ray, clipgist

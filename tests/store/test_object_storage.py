@@ -56,6 +56,7 @@ def test_from_a_bucket_to_a_bucket(s3, walk, inline, tmp_path):
     assert_same(tmp_path / "store", tmp_path / "local")
 
 
+@pytest.mark.long
 def test_from_labels_in_a_bucket_to_a_served_model(s3, walk, inline):
     upload(walk, "walks/a.mp4")
     storage.put("s3://bucket/walks/a.info.json", json.dumps(info("a", 31, [0, 1])).encode(), staging="")
