@@ -34,21 +34,21 @@ HEADER = (
     "| Feature | Interface | Size | clipgist | Baseline | Its time | Ratio |\n|---|---|---|---|---|---|---|\n"
 )
 # A quick case is run again and again for this long, and its least time counts.
-REPEAT_SECONDS = 6
+REPEAT_SECONDS = 2
 
 TINY, SMALL = Form(426, 240, 24, 250_000), Form(1280, 720, 24, 2_000_000)
 SHORT, VP9 = "3 s of 720p24", "1 min of 1080p30 VP9"
-HOURS, FILES, MEDIUM = "2 h of 240p24", "2,000 files of 3 s at 240p24", "10 min of 720p24"
+HOURS, FILES, MEDIUM = "2 h of 240p24", "1,000 files of 3 s at 240p24", "5 min of 720p24"
 VIDEOS = {
     SHORT: (SMALL, 3, 1),
     VP9: (Form(1920, 1080, 30, 2_500_000, "libvpx-vp9"), 60, 1),
-    "2 min of 1080p25 AV1": (Form(1920, 1080, 25, 2_000_000, "libsvtav1"), 120, 1),
-    "1 min of 2160p60": (Form(3840, 2160, 60, 30_000_000), 60, 1),
-    MEDIUM: (SMALL, 600, 1),
+    "1 min of 1080p25 AV1": (Form(1920, 1080, 25, 2_000_000, "libsvtav1"), 60, 1),
+    "20 s of 2160p60": (Form(3840, 2160, 60, 30_000_000), 20, 1),
+    MEDIUM: (SMALL, 300, 1),
     HOURS: (TINY, 7200, 1),
-    FILES: (TINY, 3, 2000),
+    FILES: (TINY, 3, 1000),
 }
-STORES = {"300 clips": (6, 255), "50,020 clips": (61, 4105)}
+STORES = {"300 clips": (6, 255), "20,500 clips": (25, 4105)}
 
 Work = Callable[[], object]
 

@@ -71,7 +71,7 @@ def run(store, out, **settings):
     return results, (out / "report.html").read_text()
 
 
-@pytest.mark.parametrize("follows", [True, False])
+@pytest.mark.parametrize("follows", [pytest.param(True, marks=pytest.mark.long), False])
 def test_on_made_up_features_of_80_minutes(tmp_path, follows):
     store = write_store(tmp_path / "s", made_up_infos(5, 4800), signal=2 * follows)
     found = run(store, tmp_path / "out", experiments="per-video,moments", moment_videos=2, moment_clips=200)

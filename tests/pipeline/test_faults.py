@@ -49,7 +49,7 @@ def undisturbed(videos, cluster):
     return store
 
 
-@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.long] * (n >= 4)) for n in range(20)])
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.long] * (n > 0)) for n in range(20)])
 def test_the_store_ends_the_same(seed, videos, cluster, undisturbed, tmp_path):
     random, victim, store = Random(seed), VICTIMS[seed % 4], tmp_path / "store"
     wait_for(lambda: not cluster.processes("ray::Map"))  # The last run's workers.

@@ -153,8 +153,9 @@ def test_a_live_writer_is_respected_and_a_dead_one_replaced(s3, monkeypatch):
     with lock.hold(store, print) as check:
         check()
         [own] = storage.walk(store)
-        storage.delete(own.location)
-        time.sleep(0.5)
+        for _ in range(3):  # A renewal that is already on its way brings the lease back.
+            storage.delete(own.location)
+            time.sleep(0.25)
         with pytest.raises(ClipgistError, match="took over"):
             check()
 
