@@ -84,7 +84,7 @@ def test_from_a_wheel_and_from_a_git_url(folder, clone):
         (work / "links.txt").write_text("http://127.0.0.1:9/video\n")
         fetch = [clipgist, "fetch", "links.txt", "--out", "videos", "--retries", "0"]
         run(run(fetch, work, status=2).splitlines()[-1], work)
-        assert "1 failed" in run(fetch, work, status=1)
+        assert "Failed   1," in run(fetch, work, status=1)
         run([pip, "uninstall", "--yes", "clipgist", "yt-dlp"], work)
 
 

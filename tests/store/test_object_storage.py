@@ -153,11 +153,20 @@ def test_a_live_writer_is_respected_and_a_dead_one_replaced(s3, monkeypatch):
     with lock.hold(store, print) as check:
         check()
         [own] = storage.walk(store)
-        for _ in range(3):  # A renewal that is already on its way brings the lease back.
-            storage.delete(own.location)
-            time.sleep(0.25)
-        with pytest.raises(ClipgistError, match="took over"):
+    assert own.location != f"{store}/_lock/dead"
+
+
+def test_a_stalled_writer_that_renews_its_lease_too_late_has_still_lost(s3, monkeypatch):
+    store = "s3://bucket/stalled"
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 3600)  # So the first writer makes no renewal by itself.
+    with lock.hold(store, print) as stalled:
+        [lease] = storage.walk(store)
+        monkeypatch.setattr(lock, "LEASE_SECONDS", 1)
+        with lock.hold(store, print) as check:
+            storage.put(lease.location, b"renewed", staging="")
             check()
+        with pytest.raises(ClipgistError, match="took over"):
+            stalled()
 
 
 def test_wrong_credentials_are_an_error_in_words(s3, tmp_path):

@@ -1,5 +1,7 @@
 """The `clipgist` command."""
 
+import atexit
+import gc
 from collections.abc import Callable
 
 import typer
@@ -30,6 +32,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+@app.callback()
+def _spare_the_collector() -> None:
+    # Scanning what torch and SciPy build on import, again and again and at exit, is a fifth of a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+
 
 _COMMANDS: list[Callable[..., None]] = [
     *(demo, fetch, extract, status, labels, import_, duplicates, moments, study, train, grid, predict),

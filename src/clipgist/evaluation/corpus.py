@@ -93,7 +93,6 @@ def labelled_corpus(curves: Curves, target: Target = "heat") -> Corpus:
     clips = {name: curves.clips[name].to_numpy() for name in curves.clips.column_names} | curves.targets
     known, heatmaps = {}, curves.heatmaps
     if target in VIDEO_TARGETS:
-        clips["heat"] = clips[target]
         heatmaps = {
             video_id: Heatmap(video_id, "", (0,), (curves.lengths[video_id].seconds,), (score,))
             for video_id, score in curves.scores.get(target, {}).items()
@@ -103,7 +102,7 @@ def labelled_corpus(curves: Curves, target: Target = "heat") -> Corpus:
         seconds, exact = curves.lengths[video_id]
         known[video_id] = LabelledVideo(video_id, heatmap, seconds if exact else max(seconds, heatmap.length))
     corpus = Corpus(clips | {"centre_s": curves.centres}, known, target)
-    return corpus.where(~np.isnan(corpus["heat"]))
+    return corpus.where(~np.isnan(corpus[target if corpus.of_videos else "heat"]))
 
 
 def stored_targets(store: Store) -> list[Target]:

@@ -44,21 +44,22 @@ def _lease(store: str, note: Callable[[str], None]) -> Iterator[Check]:
     """Object storage has no locks, so a writer keeps rewriting an object of its own.
 
     It writes before it looks for others, so of two that start together at least one sees the other.
-    A lease is dead when its content stops changing; no two clocks are compared.
+    A lease is dead when its content stops changing; no two clocks are compared. The winner then signs one
+    more object, once, so a stalled writer whose renewal brings its lease back still sees that it has lost.
     """
-    own, released = f"{store}/{LOCK}/{uuid.uuid4().hex}", threading.Event()
+    name, released = uuid.uuid4().hex, threading.Event()
+    own, holder = f"{store}/{LOCK}/{name}", f"{store}/{LOCK}/.holder"
 
     def renew() -> None:
         storage.put(own, f"{socket.gethostname()} {os.getpid()} {time.time_ns()}".encode(), staging="")
 
     def check() -> None:
-        if not storage.stat(own):
+        if storage.read(holder) != name.encode():
             raise ClipgistError(f"another run took over {store} while this one was stalled; nothing was lost")
 
     def keep_alive() -> None:
         while not released.wait(LEASE_SECONDS / 10):
-            with suppress(OSError, ClipgistError):
-                check()
+            with suppress(OSError):
                 renew()
 
     renew()
@@ -66,6 +67,7 @@ def _lease(store: str, note: Callable[[str], None]) -> Iterator[Check]:
     keeper.start()
     try:
         _outlast_others(store, own, note)
+        storage.put(holder, name.encode(), staging="")
         yield check
     finally:
         released.set()
