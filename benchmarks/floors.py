@@ -77,6 +77,25 @@ def train(store: str) -> None:
     Ridge().fit(features, labels["heat"])
 
 
+def fit(store: str, epochs: str) -> None:
+    """The same network and share of the videos, from grids that are all in memory. Nothing is saved."""
+    import pyarrow.parquet as pq
+    import torch
+
+    from clipgist.models.neural.attention import AttentionNetwork
+    from clipgist.settings.train import Architecture
+
+    network = AttentionNetwork(architecture := Architecture())
+    values = pq.read_table(f"{store}/frames", columns=["features"])["features"].combine_chunks().flatten()
+    grids = torch.from_numpy(values.to_numpy()).reshape(-1, architecture.segments, 49, 2048)
+    optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+    for _ in range(int(epochs)):
+        for batch in torch.randperm(len(grids) * 7 // 10).split(16):
+            optimizer.zero_grad()
+            network(grids[batch]).scores.square().mean().backward()
+            optimizer.step()
+
+
 def keys(store: str) -> None:
     """Reads the tables of videos, clips and labels."""
     import pyarrow.parquet as pq

@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import numpy as np
+
 import clipgist
 from benchmarks import floors, footage
 from benchmarks.footage import Form
@@ -27,7 +29,7 @@ from tools.isolation import isolated
 from tools.processes import ROOT, Cluster
 from tools.s3 import s3_server
 from tools.service import serve
-from tools.synthetic import made_up_infos, write_store
+from tools.synthetic import made_up_infos, write_grid_store, write_store
 
 PAGE = ROOT / "docs/timings.md"
 HEADER = (
@@ -38,7 +40,8 @@ REPEAT_SECONDS = 2
 
 TINY, SMALL = Form(426, 240, 24, 250_000), Form(1280, 720, 24, 2_000_000)
 SHORT, VP9 = "3 s of 720p24", "1 min of 1080p30 VP9"
-HOURS, FILES, MEDIUM = "2 h of 240p24", "1,000 files of 3 s at 240p24", "5 min of 720p24"
+HOURS, FILES, MEDIUM = "2 h of 240p24", "2,000 files of 3 s at 240p24", "5 min of 720p24"
+FEW = "100 files of 3 s at 240p24"
 VIDEOS = {
     SHORT: (SMALL, 3, 1),
     VP9: (Form(1920, 1080, 30, 2_500_000, "libvpx-vp9"), 60, 1),
@@ -46,9 +49,12 @@ VIDEOS = {
     "20 s of 2160p60": (Form(3840, 2160, 60, 30_000_000), 20, 1),
     MEDIUM: (SMALL, 300, 1),
     HOURS: (TINY, 7200, 1),
-    FILES: (TINY, 3, 1000),
+    FEW: (TINY, 3, 100),
+    FILES: (TINY, 3, 2000),
 }
 STORES = {"300 clips": (6, 255), "20,500 clips": (25, 4105)}
+GRIDS = {"50 videos, 2 epochs": 50, "1,000 videos, 2 epochs": 1000}
+SEGMENTS = 5
 
 Work = Callable[[], object]
 
@@ -59,7 +65,7 @@ class Case(NamedTuple):
     size: str
     ours: Work
     baseline: str
-    theirs: Work
+    theirs: Work | None
 
 
 def python(*arguments: object, **options: object) -> Work:
@@ -79,7 +85,9 @@ command, floor = partial(python, "clipgist"), partial(python, "benchmarks.floors
 class Bench:
     def __init__(self, source: Path | None, folder: Path) -> None:
         self._source, self._folder, self._numbers = source, folder, count()
-        self.video, self.store, self.model = map(cache, (self._video, self._store, self._model))
+        self.video, self.store, self.grids, self.model = map(
+            cache, (self._video, self._store, self._grids, self._model)
+        )
 
     def new(self, suffix: str = "") -> Path:
         return self._folder / f"{next(self._numbers)}{suffix}"
@@ -92,8 +100,13 @@ class Bench:
     def _store(self, size: str) -> Path:
         return write_store(self.new(), made_up_infos(*STORES[size]), signal=0.1)
 
-    def _model(self) -> Path:
-        clipgist.train(self.store("300 clips"), path := self.new(), progress=False)
+    def _grids(self, videos: int) -> Path:
+        write_grid_store(path := self.new(), np.linspace(0, 1, videos), frames=SEGMENTS)
+        return path
+
+    def _model(self, kind: str = "ridge") -> Path:
+        store, options = (self.store("300 clips"), {}) if kind == "ridge" else (self.grids(50), {"epochs": 1})
+        clipgist.train(store, path := self.new(), kind=kind, progress=False, **options)
         return path
 
 
@@ -118,19 +131,15 @@ def extracting(bench: Bench, _: ExitStack) -> Iterator[Case]:
 
 def on_a_cluster(bench: Bench, stack: ExitStack) -> Iterator[Case]:
     cluster = stack.enter_context(Cluster(dashboard=True))
-    submit = (
-        "ray.scripts.scripts",
-        "job",
-        "submit",
-        "--address",
-        cluster.dashboard,
-        "--",
-        "python",
-        "jobs/extract.py",
-    )
+    words = f"ray.scripts.scripts job submit --address {cluster.dashboard} -- python".split()
+    submit, interface = partial(python, *words, env=cluster.env), "`ray job submit`"
+    yield Case("an empty script", interface, "", submit("-c", "pass"), "", None)
     for size in (SHORT, MEDIUM):
-        ours = python(*submit, video := bench.video(size), "--out", bench.new, env=cluster.env)
-        yield Case("extract", "`ray job submit`", size, ours, "floor", floor("decode", video))
+        ours = submit("jobs/extract.py", video := bench.video(size), "--out", bench.new)
+        yield Case("extract", interface, size, ours, "floor", floor("decode", video))
+    for size in STORES:
+        ours = submit("jobs/train.py", store := bench.store(size), "--out", bench.new)
+        yield Case("train", interface, size, ours, "untuned scikit-learn", floor("train", store))
 
 
 def in_a_bucket(bench: Bench, stack: ExitStack) -> Iterator[Case]:
@@ -140,6 +149,8 @@ def in_a_bucket(bench: Bench, stack: ExitStack) -> Iterator[Case]:
         video = bench.video(size)
         storage.put(source := f"s3://bucket/{video.name}", video.read_bytes(), staging="")
         ours = command("extract", source, "--out", lambda: f"s3://bucket/{bench.new().name}")
+        if size == SHORT:
+            ours()  # A SeaweedFS that has just started holds up a write for about 12 s.
         yield Case("extract, S3 to S3", "command", size, ours, "floor, on disk", floor("decode", video))
 
 
@@ -153,10 +164,18 @@ def scoring(bench: Bench, _: ExitStack) -> Iterator[Case]:
         for kind in ("png", "mp4"):
             ours = command("attention", *given, "--out", bench.new(f".{kind}"))
             yield Case(f"attention, {kind}", "command", size, ours, *cold)
+        ours = command("score", video, "--model", bench.model("attention"))
+        yield Case(
+            "score, a network", "command", size, ours, "floor", floor("decode", video, SEGMENTS, "grids")
+        )
+    ours = command("score", files := bench.video(FEW), "--model", bench.model())
+    yield Case("score", "command", FEW, ours, "floor", floor("decode", files))
 
 
 def serving(bench: Bench, stack: ExitStack) -> Iterator[Case]:
-    service = stack.enter_context(serve("--model", bench.model()))
+    service = stack.enter_context(
+        serve("--model", bench.model(), "--model", f"network={bench.model('attention')}")
+    )
     page = stack.enter_context(open_page())
 
     def drop(video: Path) -> None:
@@ -165,11 +184,20 @@ def serving(bench: Bench, stack: ExitStack) -> Iterator[Case]:
         answer.value.finished()
         page.locator("#working").wait_for(state="hidden")
 
+    def post(video: Path, route: str) -> Work:
+        return lambda: service.post(video, route).raise_for_status()
+
     page.goto(service.url)
     for size in (SHORT, VP9):
         warm = "floor, warm", partial(floors.decode, video := bench.video(size))
-        yield Case("score", "HTTP", size, partial(lambda v: service.post(v).raise_for_status(), video), *warm)
+        yield Case("score", "HTTP", size, post(video, "/v1/score"), *warm)
+        yield Case("attention, mp4", "HTTP", size, post(video, "/v1/attention?format=mp4"), *warm)
         yield Case("attention", "web page", size, partial(drop, video), *warm)
+        ours, theirs = (
+            post(video, "/v1/score?model=network"),
+            partial(floors.decode, video, SEGMENTS, "grids"),
+        )
+        yield Case("score, a network", "HTTP", size, ours, "floor, warm", theirs)
 
 
 def on_stores(bench: Bench, _: ExitStack) -> Iterator[Case]:
@@ -181,6 +209,15 @@ def on_stores(bench: Bench, _: ExitStack) -> Iterator[Case]:
         yield Case("predict", "command", size, ours, "read and multiply", floor("predict", store))
         for name in ("labels", "status"):
             yield Case(name, "command", size, command(name, store), "read the keys", floor("keys", store))
+        ours = partial(lambda store: clipgist.train(store, bench.new(), progress=False), store)
+        yield Case("train", "Python", size, ours, "untuned scikit-learn", partial(floors.train, store))
+        ours = partial(clipgist.predict, store, bench.model())
+        yield Case("predict", "Python", size, ours, "read and multiply", partial(floors.predict, store))
+    for size, videos in GRIDS.items():
+        ours = command(
+            "train", store := bench.grids(videos), "--out", bench.new, "--kind=attention", "--epochs=2"
+        )
+        yield Case("train, a network", "command", size, ours, "a bare loop", floor("fit", store, 2))
 
 
 def least_times(case: Case) -> list[float]:
@@ -189,11 +226,17 @@ def least_times(case: Case) -> list[float]:
     while time.perf_counter() - began < REPEAT_SECONDS or (
         len(times[0]) < 2 and times[0][0] < REPEAT_SECONDS
     ):
-        for own, work in zip(times, (case.ours, case.theirs), strict=True):
+        for own, work in zip(times, (case.ours, case.theirs or (lambda: None)), strict=True):
             start = time.perf_counter()
             work()
             own.append(time.perf_counter() - start)
     return list(map(min, times))
+
+
+def timed_row(case: Case) -> str:
+    ours, theirs = least_times(case)
+    rival = (case.baseline, f"{theirs:.2f} s", f"{ours / theirs:.2f}") if case.theirs else ("",) * 3
+    return f"| {' | '.join((*case[:3], f'{ours:.2f} s', *rival))} |\n"
 
 
 def main() -> None:
@@ -213,15 +256,7 @@ def main() -> None:
             with ExitStack() as stack:
                 for case in group(bench, stack) if re.search(wanted, group.__name__) else ():
                     if re.search(pattern, " | ".join(case[:3])):
-                        ours, theirs = least_times(case)
-                        cells = [
-                            *case[:3],
-                            f"{ours:.2f} s",
-                            case.baseline,
-                            f"{theirs:.2f} s",
-                            f"{ours / theirs:.2f}",
-                        ]
-                        rows.append(f"| {' | '.join(cells)} |\n")
+                        rows.append(timed_row(case))
                         print(rows[-1], end="", flush=True)
     if not options.only:
         before, _, rest = PAGE.read_text().partition(HEADER)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from clipgist.errors import harmless
+from clipgist.errors import harmless, plural
 
 _LOG_SECONDS = 15
 # The time left follows the recent rate, since a cluster grows and shrinks.
@@ -55,7 +55,7 @@ class Progress:
         if not self._history or now - self._history[-1][0] >= 1:
             self._history.append((now, done))
         began, before = self._history[0]
-        text = f"{done:,} of {total:,} clips"
+        text = f"{done:,} of {plural(total, 'clip')}"
         if now - began > 2 and done > before:
             rate = (done - before) / (now - began)
             text += f", {rate:.1f} a second, {timedelta(seconds=round((total - done) / rate))} left"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 
-from clipgist.errors import ClipgistError, InterruptedRoundError
+from clipgist.errors import ClipgistError, InterruptedRoundError, plural
 from clipgist.features.local import children, cores
 from clipgist.features.outcome import FAILED
 from clipgist.features.work import Clip, PieceEnd, Recipe
@@ -63,7 +63,9 @@ class Rounds:
                 if fruitless == _FRUITLESS_ROUNDS:
                     self._give_up(stopped)
                 if ledger.unfinished:
-                    self._progress.note(f"Workers were lost; going on with {len(ledger.unfinished):,} files.")
+                    self._progress.note(
+                        f"Workers were lost; going on with {plural(len(ledger.unfinished), 'file')}."
+                    )
 
     @contextmanager
     def _workers(self) -> Iterator[tuple[Capacity, _Run]]:
@@ -107,7 +109,7 @@ class Rounds:
         del work
         to_come = expected.total()
         patience = Patience(recipe, found, to_come, self._progress.note)
-        self._progress.stage(f"Starting the workers for {to_come:,} clips")
+        self._progress.stage(f"Starting the workers for {plural(to_come, 'clip')}")
         with closing(run(tasks, recipe, stall_seconds=self._settings.stall_seconds)) as results:
             for item in results:
                 ledger.receive(item)

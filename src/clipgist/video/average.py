@@ -17,6 +17,8 @@ _ROUNDING = 1001
 _JITTER = 0.1
 # Frames that must be clipped or tone-mapped are summed only for as long as they look alike.
 _NONLINEAR_RUN = SECOND // 3
+# NumPy widens bytes through a buffer. At its usual 8,192 values, adding 1080p takes half as long again.
+_WIDENED_AT_ONCE = 2048
 
 
 @dataclass(slots=True)
@@ -58,9 +60,11 @@ class Average:
         if self._run and not self._run.admits(planes, weight, time):
             self._settle(self._run)
         if run := self._run:
-            for total, plane in zip(run.sums, planes.arrays, strict=True):
-                rows = slice(None) if self._side else rows_seen(run.layout.height, len(plane))
-                np.add(part := total[rows], plane[rows], out=part)
+            with np.errstate():  # It puts the buffer's size back.
+                np.setbufsize(_WIDENED_AT_ONCE)
+                for total, plane in zip(run.sums, planes.arrays, strict=True):
+                    rows = slice(None) if self._side else rows_seen(run.layout.height, len(plane))
+                    np.add(part := total[rows], plane[rows], out=part)
             run.count += 1
             run.weight += weight
         else:

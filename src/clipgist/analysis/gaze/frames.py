@@ -11,6 +11,7 @@ from clipgist.evaluation.density import blurred, cells_of
 from clipgist.evaluation.saliency import Ints, Map, Points
 from clipgist.labels.gaze.watched import Watched
 from clipgist.settings.gaze import GazeSettings
+from clipgist.video.sampling import centres
 
 SPLITS = 10
 
@@ -24,7 +25,7 @@ class Half(NamedTuple):
 
 def middles(parts: int, count: int) -> Ints:
     """The middle item of each of some equal parts of `count` items. With 0 parts, or too many, all items."""
-    return (2 * np.arange(parts) + 1) * count // (2 * parts) if 0 < parts < count else np.arange(count)
+    return np.array(centres(count, parts)) if 0 < parts < count else np.arange(count)
 
 
 def nearest(places: Floats | Ints, wanted: Floats | Ints) -> Ints:

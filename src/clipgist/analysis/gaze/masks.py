@@ -13,6 +13,7 @@ from clipgist.evaluation.saliency import Ints
 from clipgist.features.frames import frames_of
 from clipgist.labels.gaze.arrays import Arrays
 from clipgist.labels.gaze.classes import Class
+from clipgist.video.sampling import centres
 from clipgist.video.stills import Shape
 
 # MaskFormer takes seconds a frame on a CPU. The paper's models see at most this many frames.
@@ -62,8 +63,7 @@ class GivenMasks:
             n for n in np.unique(ids).tolist() if n in self.classes and self.classes[n].kind == "things"
         ]
         objects = sum(ndimage.label(ids == number, np.ones((3, 3)))[1] for number in things)
-        rows, columns = ((2 * np.arange(SIDE) + 1) * length // (2 * SIDE) for length in ids.shape)
-        return ids[np.ix_(rows, columns)], objects
+        return ids[np.ix_(*(centres(length, SIDE) for length in ids.shape))], objects
 
 
 class FoundMasks:

@@ -36,7 +36,7 @@ class Rectangle(NamedTuple):
         return (across >= 0) & (across < 1) & (down >= 0) & (down < 1)
 
 
-class Looks(NamedTuple):
+class Positions(NamedTuple):
     """One video's size, and its fixations as the table has them."""
 
     size: Size
@@ -64,22 +64,24 @@ def sigma_of(video: Size, settings: GazeSettings) -> float:
     return settings.sigma_px or height / SCREEN_DEGREES
 
 
-def are_shares(looks: list[Looks]) -> bool:
+def are_shares(positions: list[Positions]) -> bool:
     """Whether positions run from 0 to 1, which would all land in one corner without missing the video."""
-    return bool(np.concatenate([np.maximum(abs(x), abs(y)) <= 1 for _, x, y in looks]).mean() > _NEARLY_ALL)
+    return bool(
+        np.concatenate([np.maximum(abs(x), abs(y)) <= 1 for _, x, y in positions]).mean() > _NEARLY_ALL
+    )
 
 
-def likely_cause(looks: list[Looks], screen: Size | None) -> str:
+def likely_cause(positions: list[Positions], screen: Size | None) -> str:
     """Found by trying the usual mistakes. People look at the middle of a screen more than anywhere else."""
 
     def fits(screen: Size | None, placement: str = "centred") -> bool:
-        inside = [place(size, screen, placement).holds(x, y) for size, x, y in looks]
+        inside = [place(size, screen, placement).holds(x, y) for size, x, y in positions]
         return bool(np.concatenate(inside).mean() >= _NEARLY_ALL)
 
     def is_middle(screen: Size) -> bool:
         return bool((abs(middle / screen - 0.5) < 0.1).all())
 
-    points = np.concatenate([np.column_stack([x, y]) for _, x, y in looks])
+    points = np.concatenate([np.column_stack([x, y]) for _, x, y in positions])
     middle = np.median(points, axis=0)
     centre = f"They centre on ({middle[0]:,.0f}, {middle[1]:,.0f})"
     if (points < 0).any(axis=1).mean() > 0.4:

@@ -59,7 +59,7 @@ def read_watched(settings: GazeSettings, tally: Tally) -> list[Watched]:
     by_name = _match(read_fixations(settings, tally), files, settings, tally)
     with ThreadPoolExecutor(min(cores(), MAX_THREADS)) as pool:
         outlines = {name: pool.submit(outline_of, files[name]) for name in sorted(by_name)}
-    watched, looks = [], []
+    watched, positions = [], []
     for name, outline in outlines.items():
         try:
             video, seen = _place(name, files[name], outline.result(), by_name[name], settings, tally)
@@ -68,9 +68,9 @@ def read_watched(settings: GazeSettings, tally: Tally) -> list[Watched]:
             tally.drop("on a video that cannot be read", len(by_name[name]))
             continue
         watched.append(video)
-        looks.append(seen)
-    _check_time(sum(len(seen.x) for seen in looks), settings, tally)
-    _check_space(watched, looks, settings, tally)
+        positions.append(seen)
+    _check_time(sum(len(seen.x) for seen in positions), settings, tally)
+    _check_space(watched, positions, settings, tally)
     if not (watched := [video for video in watched if len(video.x)]):
         raise tally.nothing_left(settings.fixations)
     viewers = {fixation.viewer for fixations in by_name.values() for fixation in fixations}
@@ -127,7 +127,7 @@ def _place(
     fixations: list[Fixation],
     settings: GazeSettings,
     tally: Tally,
-) -> tuple[Watched, screen.Looks]:
+) -> tuple[Watched, screen.Positions]:
     size = outline.width, outline.height
     first, last, during = _frames(name, outline, fixations, settings, tally)
     x, y = np.array([(fixation.x, fixation.y) for fixation in fixations]).T
@@ -151,7 +151,7 @@ def _place(
         first[kept],
         last[kept],
     )
-    return video, screen.Looks(size, x[during], y[during])
+    return video, screen.Positions(size, x[during], y[during])
 
 
 def _frames(
@@ -207,21 +207,23 @@ def _check_time(during: int, settings: GazeSettings, tally: Tally) -> None:
 
 
 def _check_space(
-    watched: list[Watched], looks: list[screen.Looks], settings: GazeSettings, tally: Tally
+    watched: list[Watched], positions: list[screen.Positions], settings: GazeSettings, tally: Tally
 ) -> None:
-    if not (total := sum(len(seen.x) for seen in looks)):
+    if not (total := sum(len(seen.x) for seen in positions)):
         return
-    if screen.are_shares(looks):
+    if screen.are_shares(positions):
         raise UsageError(
             f"x and y in {settings.fixations} run from 0 to 1; multiply them by the screen's size in pixels"
         )
     if (missed := tally.dropped[_OFF_PICTURE] / total) > _WARNS:
         problem = f"{missed:.0%} of the fixations in {settings.fixations} miss the video. "
-        problem += screen.likely_cause(looks, settings.screen_size)
+        problem += screen.likely_cause(positions, settings.screen_size)
         if missed > _STOPS:
             raise UsageError(problem)
         tally.warnings.append(problem + ".")
-    elif odd := [v.name for v, seen in zip(watched, looks, strict=True) if len(v.x) < _STOPS * len(seen.x)]:
+    elif odd := [
+        v.name for v, seen in zip(watched, positions, strict=True) if len(v.x) < _STOPS * len(seen.x)
+    ]:
         tally.warnings.append(f"Most fixations miss {some(odd)}. Was each shown as --placement says?")
     if settings.screen_size and settings.placement == "centred":
         large = [video for video in watched if (np.array(video.size) > settings.screen_size).any()]

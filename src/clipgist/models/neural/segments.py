@@ -24,7 +24,7 @@ from clipgist.video.sampling import centres
 
 def random_positions(frames: int, segments: int, random: np.random.Generator) -> Places:
     """One from each segment. A stored frame belongs to the segment that holds its middle."""
-    owners = (2 * np.arange(frames) + 1) * segments // (2 * frames)
+    owners = centres(segments, frames)
     firsts = np.searchsorted(owners, np.arange(segments + 1))
     return random.integers(firsts[:-1], firsts[1:])
 
