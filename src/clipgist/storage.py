@@ -43,7 +43,8 @@ def absolute(location: str) -> str:
     if is_remote(location):
         return location.rstrip("/")
     if "://" in location:
-        raise UsageError(f"{location}: only local paths, s3:// and gs:// are supported")
+        hint = ". `clipgist fetch` downloads a video and its heatmap" * location.startswith("http")
+        raise UsageError(f"{location}: only local paths, s3:// and gs:// are supported{hint}")
     folder, name = os.path.split(os.path.expanduser(location))
     path = os.path.join(os.path.realpath(folder), name)
     return os.path.realpath(path) if os.path.isdir(path) else path

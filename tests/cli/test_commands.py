@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import cv2
@@ -50,6 +51,8 @@ def test_every_setting_is_in_the_help_and_the_manual(command, settings, pages):
         (["extract", "--out", "s"], "SOURCE is needed"),
         (["extract", "nowhere", "--out", "s"], "no videos at nowhere"),
         (["extract", ".", "--out", "s", "--windows", "ten"], "'ten' is not a window"),
+        (["extract", "https://example.org/watch", "--out", "s"], "`clipgist fetch` downloads"),
+        (["score", "a.mp4", "--model", __file__], "is a file; a model is the folder"),
         (["status", "s"], "is not a store"),
         (["study", "--out", "s"], "STORE is needed"),
         (["train", "s", "--out", "m", "--kind", "oracle"], "not 'oracle'"),
@@ -66,6 +69,11 @@ def test_wrong_usage_exits_with_2_and_makes_nothing(tmp_path, monkeypatch, argum
     result = invoke(*arguments)
     assert (result.exit_code, result.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert message in result.stderr
+
+
+def test_it_tells_its_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert invoke("--version").output == f"clipgist {version}\n"
 
 
 def test_a_cluster_that_is_not_there_is_reported(tmp_path, walk):

@@ -3,6 +3,7 @@
 import atexit
 import gc
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -16,7 +17,7 @@ from clipgist.cli.grid import grid
 from clipgist.cli.importing import import_
 from clipgist.cli.labels import labels
 from clipgist.cli.moments import moments
-from clipgist.cli.output import reporting_errors
+from clipgist.cli.output import reporting_errors, say
 from clipgist.cli.predict import predict
 from clipgist.cli.score import score
 from clipgist.cli.serve import serve
@@ -34,8 +35,20 @@ app = typer.Typer(
 )
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"clipgist {version('clipgist')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _spare_the_collector() -> None:
+def _begin(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     # Scanning what torch and SciPy build on import, again and again and at exit, is a fifth of a short run.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

@@ -57,6 +57,8 @@ def put(folder: str, name: str, data: bytes) -> None:
 def load(folder: str) -> tuple[ModelCard, Tensors]:
     location = f"{folder}/{CARD}"
     try:
+        if storage.stat(folder):
+            raise UsageError(f"{folder} is a file; a model is the folder that holds {CARD}")
         if not storage.stat(location):
             raise UsageError(
                 f"{folder} is not a model: it has no {CARD}. Make or finish one with `clipgist train`"

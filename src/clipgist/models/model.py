@@ -162,7 +162,10 @@ class Model:
     ) -> VideoScore:
         location, recipe = storage.absolute(os.fspath(video)), self._here.recipe(pictures=pictures)
         if not storage.stat(location):
-            raise VideoError(f"{video}: there is no such file")
+            problem = (
+                "this is a folder; name one video" if os.path.isdir(location) else "there is no such file"
+            )
+            raise VideoError(f"{video}: {problem}")
         clips = []
         for item in local_pass(location, recipe, threads=threads, cells=asking.attention):
             if isinstance(item, Clip):
