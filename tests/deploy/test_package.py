@@ -75,7 +75,7 @@ def test_from_a_wheel_and_from_a_git_url(folder, clone):
     } < sources
 
     pip, clipgist = (folder / "env/bin" / name for name in ("pip", "clipgist"))
-    for number, source in enumerate([wheel, f"clipgist @ git+{clone.as_uri()}"]):
+    for number, source in enumerate([wheel, f"git+{clone.as_uri()}"]):
         (work := folder / f"work-{number}").mkdir()
         run([pip, "install", source], work)
         assert "demo/study/report.html" in run([clipgist, "demo"], work)
