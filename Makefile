@@ -50,8 +50,13 @@ bench: .venv/.installed-bench
 bench-memory bench-scale bench-study bench-gaze: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
-bench-gpu bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
+bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
+
+bench-gpu: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.gpu_decoding $(ARGS)
+	$(BIN)/python -m benchmarks.gpu_training
 
 bench-timings: .venv/.installed-dev .tools/.installed
 	$(BIN)/python -m benchmarks.timings $(ARGS)

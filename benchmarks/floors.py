@@ -30,12 +30,14 @@ def decode(source: str, images: str = "1", network: str = "gist") -> None:
 @cache
 def _network(name: str):
     import torch
+    from safetensors.torch import load_file
 
     from clipgist.encoders.gist import GistEncoder
     from clipgist.encoders.grids import GridEncoder
+    from clipgist.encoders.weights import GRID_WEIGHTS
 
     torch.set_num_threads(1)
-    return GistEncoder() if name == "gist" else GridEncoder()
+    return GistEncoder() if name == "gist" else GridEncoder(weights=load_file(GRID_WEIGHTS.fetch()))
 
 
 def _decode(part: int, path: Path, parts: int) -> float:

@@ -55,6 +55,8 @@ VIDEOS = {
 STORES = {"300 clips": (6, 255), "20,500 clips": (25, 4105)}
 GRIDS = {"50 videos, 2 epochs": 50, "1,000 videos, 2 epochs": 1000}
 SEGMENTS = 5
+# These come first for each interface, and get at least two turns, since the first may warm up a server.
+SMALLEST = ("", SHORT, "300 clips")
 
 Work = Callable[[], object]
 
@@ -149,8 +151,6 @@ def in_a_bucket(bench: Bench, stack: ExitStack) -> Iterator[Case]:
         video = bench.video(size)
         storage.put(source := f"s3://bucket/{video.name}", video.read_bytes(), staging="")
         ours = command("extract", source, "--out", lambda: f"s3://bucket/{bench.new().name}")
-        if size == SHORT:
-            ours()  # A SeaweedFS that has just started holds up a write for about 12 s.
         yield Case("extract, S3 to S3", "command", size, ours, "floor, on disk", floor("decode", video))
 
 
@@ -223,9 +223,8 @@ def on_stores(bench: Bench, _: ExitStack) -> Iterator[Case]:
 def least_times(case: Case) -> list[float]:
     """The two sides take turns, so that a drifting machine favours neither."""
     times, began = ([], []), time.perf_counter()
-    while time.perf_counter() - began < REPEAT_SECONDS or (
-        len(times[0]) < 2 and times[0][0] < REPEAT_SECONDS
-    ):
+    turns = 2 if case.size in SMALLEST else 1
+    while time.perf_counter() - began < REPEAT_SECONDS or len(times[0]) < turns:
         for own, work in zip(times, (case.ours, case.theirs or (lambda: None)), strict=True):
             start = time.perf_counter()
             work()
@@ -236,7 +235,15 @@ def least_times(case: Case) -> list[float]:
 def timed_row(case: Case) -> str:
     ours, theirs = least_times(case)
     rival = (case.baseline, f"{theirs:.2f} s", f"{ours / theirs:.2f}") if case.theirs else ("",) * 3
-    return f"| {' | '.join((*case[:3], f'{ours:.2f} s', *rival))} |\n"
+    return f"| {' | '.join((*case[:3], f'{ours:.2f} s', *rival))} |"
+
+
+def record(row: str) -> None:
+    """In place of the row of the same feature, interface and size, or else last."""
+    before, _, rest = PAGE.read_text().partition(HEADER)
+    table, _, after = rest.partition("\n\n")
+    rows = {tuple(line.split("|")[1:4]): line for line in [*table.splitlines(), row]}
+    PAGE.write_text(before + HEADER + "\n".join(rows.values()) + "\n\n" + after)
 
 
 def main() -> None:
@@ -245,9 +252,9 @@ def main() -> None:
         "source", nargs="?", type=Path, help="a video to make footage of; else a drawn street"
     )
     parser.add_argument(
-        "--only", default="", help="two patterns, as in scoring:VP9. The page is left as it is"
+        "--only", default="", help="two patterns, as in scoring:VP9. Other rows stay as they are"
     )
-    options, rows = parser.parse_args(), []
+    options = parser.parse_args()
     footage.CACHE.mkdir(exist_ok=True)
     with isolated(), tempfile.TemporaryDirectory(dir=footage.CACHE) as folder:
         bench = Bench(options.source, Path(folder).resolve())
@@ -256,11 +263,8 @@ def main() -> None:
             with ExitStack() as stack:
                 for case in group(bench, stack) if re.search(wanted, group.__name__) else ():
                     if re.search(pattern, " | ".join(case[:3])):
-                        rows.append(timed_row(case))
-                        print(rows[-1], end="", flush=True)
-    if not options.only:
-        before, _, rest = PAGE.read_text().partition(HEADER)
-        PAGE.write_text(before + HEADER + "".join(rows) + "\n" + rest.partition("\n\n")[2])
+                        print(row := timed_row(case), flush=True)
+                        record(row)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,9 @@ from tools.processes import ROOT
 
 def test_the_gpu_check_runs_without_ray_or_weights():
     script = (
-        "import runpy, sys; sys.modules.update(ray=None, av=None, pyarrow=None, huggingface_hub=None); "
+        "import runpy, sys; sys.modules.update(ray=None, av=None, pyarrow=None); "
         "runpy.run_module('benchmarks.gpu', run_name='__main__')"
     )
-    options = ["--device", "cpu", "--batch-size", "2", "--seconds", "0.1", "--random-weights"]
+    options = ["--device", "cpu", "--batch-sizes", "2", "--seconds", "0.1", "--random-weights"]
     output = subprocess.check_output([sys.executable, "-c", script, *options], cwd=ROOT, text=True)
-    assert "least cosine" in output
-    assert "for torchvision" in output
+    assert (output.count("least cosine"), output.count("for timm")) == (2, 2)

@@ -33,6 +33,13 @@ def test_the_precisions_in_use_agree_in_features_and_scores(expected, model, dty
     assert abs((found - expected[:1]) @ load_model(model).tensors["weights.gist:full"]) < 0.005
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
+def test_a_gpu_agrees_in_features_and_scores(expected, model):
+    found = GistEncoder(torch.device("cuda"))(IMAGES)
+    assert references.cosine(found, expected).min() >= 0.9995
+    assert abs((found - expected) @ load_model(model).tensors["weights.gist:full"]).max() < 0.005
+
+
 def test_batching_changes_nothing():
     assert references.cosine(networks.gist()(IMAGES)[1], networks.gist()(IMAGES[1:2])[0]) >= 0.9995
 

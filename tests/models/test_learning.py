@@ -126,7 +126,7 @@ def test_each_option_changes_the_model_and_a_cache_is_filled_once(tmp_path, few)
     ]
     changes += [
         {"tokens": "patch", "space_embedding": "learned"},
-        {"precision": "bfloat16"},
+        {"precision": "float32" if torch.cuda.is_available() else "bfloat16"},
         {"schedule": "constant"},
     ]
     errors, stamps = set(), set()

@@ -14,8 +14,9 @@ class Convolution:
         self._weight, self._bias = weight, bias
         self._geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], 1)
         self._packed: torch.Tensor | None = None
-        # These are the oneDNN kernels that torch.compile would choose, without its minute of compiling.
-        self._fused = (
+        # Fused kernels like these are what torch.compile gains by, and they need no compiling.
+        self._on_cudnn = weight.dtype == torch.float16 and torch.backends.cudnn.is_acceptable(weight)
+        self._on_onednn = (
             weight.device.type == "cpu"
             and weight.dtype == torch.float32
             and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -26,14 +27,19 @@ class Convolution:
         self, x: torch.Tensor, *, relu: bool = True, residual: torch.Tensor | None = None
     ) -> torch.Tensor:
         """`residual` is added before the ReLU, and may be overwritten."""
-        if self._fused:
-            return self._call_fused(x, "relu" if relu else "none", residual)
-        padding, stride, _, _ = self._geometry
+        if self._on_onednn:
+            return self._call_onednn(x, "relu" if relu else "none", residual)
+        padding, stride, dilation, groups = self._geometry
+        if self._on_cudnn and relu:
+            rest = (self._bias, stride, padding, dilation, groups)
+            if residual is None:
+                return torch.cudnn_convolution_relu(x, self._weight, *rest)
+            return torch.cudnn_convolution_add_relu(x, self._weight, residual, 1, *rest)
         y = functional.conv2d(x, self._weight, self._bias, stride, padding)
         y = y if residual is None else y.add_(residual)
         return y.relu_() if relu else y
 
-    def _call_fused(self, x: torch.Tensor, activation: str, residual: torch.Tensor | None) -> torch.Tensor:
+    def _call_onednn(self, x: torch.Tensor, activation: str, residual: torch.Tensor | None) -> torch.Tensor:
         kernels = torch.ops.mkldnn
         if self._packed is None:
             self._packed = kernels._reorder_convolution_weight(self._weight, *self._geometry, list(x.shape))

@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
 from torch.nn import functional
 
 from clipgist.encoders.convolution import BLOCKS_IN_LAYER, Convolution, folded
 from clipgist.encoders.device import best_device, fastest_dtype
-from clipgist.encoders.weights import GRID_WEIGHTS, Weights
 
 _MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
@@ -35,11 +33,10 @@ class _Bottleneck(NamedTuple):
 class GridEncoder:
     """Call it on N x 224 x 224 x 3 RGB bytes to get N x 7 x 7 x 2,048 features. Threads may share it."""
 
-    def __init__(self, source: Weights = GRID_WEIGHTS) -> None:
-        self._device = best_device()
+    def __init__(self, device: torch.device | None = None, *, weights: Mapping[str, torch.Tensor]) -> None:
+        self._device = device or best_device()
         self._dtype = fastest_dtype(self._device)
         self._mean, self._std = (255 * torch.tensor(values, device=self._device) for values in (_MEAN, _STD))
-        weights = load_file(source.fetch())
         self._stem = [self._fold(weights, f"stem.conv{n}", stride=1 + (n == 1)) for n in (1, 2, 3)]
         self._blocks = [
             _Bottleneck(

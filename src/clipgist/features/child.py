@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _TICK_SECONDS = 0.25
 _START_SECONDS = 120
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 # A child that was started with other values of these is not used again.
 _CREDENTIALS = ("AWS_", "GOOGLE_")
 # glibc otherwise hands large buffers back to the system, and each reuse pays for fresh pages.
@@ -94,7 +94,7 @@ class Child:
                     pass_fds=[theirs.fileno()],
                     env=KEEP_FREED_MEMORY
                     | os.environ
-                    | _ONE_THREAD
+                    | ONE_THREAD
                     | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 )
             self._running = process, ours

@@ -50,6 +50,10 @@ def working_ahead(
             yield item
 
 
+# A thread's first pass through a network chooses its kernels anew, so these outlive each video.
+_encoding = ThreadPoolExecutor(cores())
+
+
 class LocalPass:
     """Up to `lanes` threads may run pieces through it at once, each with `threads` to decode and encode."""
 
@@ -74,10 +78,13 @@ class LocalPass:
     def _finish(self, clip: Clip) -> Clip:
         if [loading.result() for loading in self._loading]:
             with self._turns:
-                networks.use_threads(self._threads)
-                encode_clips([clip], batch_size=_BATCH_SIZE, cells=self._cells)
+                _encoding.submit(self._encode, clip).result()
         self._asker([clip])
         return clip
+
+    def _encode(self, clip: Clip) -> None:
+        networks.use_threads(self._threads)
+        encode_clips([clip], batch_size=_BATCH_SIZE, cells=self._cells)
 
 
 def local_pass(

@@ -49,9 +49,11 @@ def gist() -> "GistEncoder":
 
 @_Shared
 def grids(weights: Weights) -> "GridEncoder":
+    from safetensors.torch import load_file
+
     from clipgist.encoders.grids import GridEncoder
 
-    return GridEncoder(weights)
+    return GridEncoder(weights=load_file(weights.fetch()))
 
 
 @_Shared

@@ -1,0 +1,86 @@
+"""NVDEC with the sums kept on the card, beside clipgist's own decoding on every core.
+
+Usage: python -m benchmarks.gpu_decoding [VIDEO]
+The card's side is a sketch that flatters it: it checks nothing, and makes no flags or colour conversion.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from multiprocessing import get_context
+from pathlib import Path
+
+import av
+from av.codec.hwaccel import HWAccel
+
+from benchmarks import footage
+from clipgist.features.child import KEEP_FREED_MEMORY, ONE_THREAD
+from clipgist.features.decoding import decode_piece
+from clipgist.features.local import cores
+from clipgist.features.work import CLIPS, GIST, Output, Piece, Recipe
+from clipgist.video.shrink import RESIZED
+from clipgist.video.spans import FULL, ClipGrid
+
+SECONDS, STRIDE = 60, 5
+
+
+def on_the_cpu(path: str) -> int:
+    recipe = Recipe(ClipGrid.from_seconds(2 * STRIDE, STRIDE), (Output(CLIPS), Output(GIST, FULL)))
+    *_, end = decode_piece(Piece("", path), recipe)
+    return round(end.duration * footage.RATE / 1e6)
+
+
+def on_the_card(path: str) -> int:
+    import torch
+
+    with av.open(path, hwaccel=HWAccel("cuda", allow_software_fallback=False, is_hw_owned=True)) as container:
+        for number, frame in enumerate(container.decode(video=0)):
+            planes = [torch.from_dlpack(plane.__dlpack__()) for plane in frame.planes]
+            if not (place := number % (STRIDE * footage.RATE)):
+                sums = [torch.zeros_like(plane, dtype=torch.int32) for plane in planes]
+            for total, plane in zip(sums, planes, strict=True):
+                total += plane
+                if place == STRIDE * footage.RATE - 1:
+                    whole = torch.atleast_3d(total).permute(2, 0, 1)[None].float()
+                    torch.nn.functional.interpolate(whole, RESIZED, mode="bilinear", antialias=True).cpu()
+            torch.cuda.synchronize()  # The decoder takes the frame's memory back.
+    return number + 1
+
+
+def frames_a_second(
+    method: Callable[[str], int], processes: int, videos: dict[str, list[str]]
+) -> list[float]:
+    """Of each size. Each process takes a short video first, untimed."""
+    rates = []
+    with get_context("spawn").Pool(processes) as pool:
+        for short, long in videos.values():
+            pool.map(method, [short] * 2 * processes, 1)
+            began = time.perf_counter()
+            rates.append(sum(pool.map(method, [long] * processes, 1)) / (time.perf_counter() - began))
+    return rates
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "source", nargs="?", type=Path, help="a video to make footage of; else a drawn street"
+    )
+    parser.add_argument("--processes", nargs="+", type=int, default=[1, 7], help="that use the card at once")
+    options = parser.parse_args()
+    os.environ.update(KEEP_FREED_MEMORY | ONE_THREAD)
+    with tempfile.TemporaryDirectory() as folder:
+        videos = {}
+        for size in footage.SIZES:
+            short = footage.excerpt(size, options.source, STRIDE)
+            videos[size] = [str(short), str(footage.looped(short, Path(folder, f"{size}.mp4"), SECONDS))]
+        print(f"| Frames a second | Processes | {' | '.join(videos)} |")
+        for method, counts in ((on_the_cpu, [1, cores()]), (on_the_card, options.processes)):
+            for count in counts:
+                rates = " | ".join(f"{rate:,.0f}" for rate in frames_a_second(method, count, videos))
+                print(f"| {method.__name__.replace('_', ' ')} | {count} | {rates} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
