@@ -14,7 +14,7 @@ from clipgist import load_model
 from tools.synthetic import write_grid_store
 from tools.usage import measure
 
-VIDEOS, SEGMENTS = 1000, 5
+VIDEOS, SEGMENTS = 500, 5
 
 
 def main() -> None:
