@@ -15,7 +15,7 @@ class Convolution:
         self._geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], 1)
         self._packed: torch.Tensor | None = None
         # Fused kernels like these are what torch.compile gains by, and they need no compiling.
-        self._on_cudnn = weight.dtype == torch.float16 and torch.backends.cudnn.is_acceptable(weight)
+        self._on_cudnn = weight.is_cuda and weight.dtype == torch.float16 and not torch.version.hip
         self._on_onednn = (
             weight.device.type == "cpu"
             and weight.dtype == torch.float32
