@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -19,6 +20,8 @@ REAL_VIDEOS = REAL_DATA / "videos"
 def pytest_configure(config):
     stack = ExitStack()
     stack.enter_context(isolated())
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Ray lowers its workers' priority, and the tests that run beside them would starve them.
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     if config.getoption("numprocesses", None):
