@@ -9,6 +9,7 @@ import time
 from unittest.mock import patch
 
 import pytest
+from pyarrow.fs import FileSelector
 
 from benchmarks.footage import looped
 from clipgist import ClipgistError, add_labels, extract, predict, storage, study, train
@@ -154,6 +155,8 @@ def test_a_live_writer_is_respected_and_a_dead_one_replaced(s3, monkeypatch):
         check()
         [own] = storage.walk(store)
     assert own.location != f"{store}/_lock/dead"
+    left = s3.get_file_info(FileSelector("bucket/locked/_lock", allow_not_found=True))
+    assert left == []  # In a copy of the store on a disk, _lock has to be a file.
 
 
 def test_a_stalled_writer_that_renews_its_lease_too_late_has_still_lost(s3, monkeypatch):

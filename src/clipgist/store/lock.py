@@ -13,6 +13,8 @@ from clipgist import storage
 from clipgist.errors import ClipgistError
 
 LOCK = "_lock"
+# It stays, so it is outside LOCK, which must be free to be a file in a copy of the store on a disk.
+_HOLDER = ".writer"
 LEASE_SECONDS = 20.0
 
 Check = Callable[[], None]
@@ -48,7 +50,7 @@ def _lease(store: str, note: Callable[[str], None]) -> Iterator[Check]:
     more object, once, so a stalled writer whose renewal brings its lease back still sees that it has lost.
     """
     name, released = uuid.uuid4().hex, threading.Event()
-    own, holder = f"{store}/{LOCK}/{name}", f"{store}/{LOCK}/.holder"
+    own, holder = f"{store}/{LOCK}/{name}", f"{store}/{_HOLDER}"
 
     def renew() -> None:
         storage.put(own, f"{socket.gethostname()} {os.getpid()} {time.time_ns()}".encode(), staging="")
