@@ -208,3 +208,8 @@ def test_a_killed_replica_is_replaced_and_no_request_hangs(tmp_path, service, de
     wait_for(lambda: service.client.get("/readyz").status_code == 200)
     assert_same(service.post(video).json(), expected)
     wait_for(lambda: not service.held_uploads(), 20)
+
+
+def test_a_name_sent_in_place_of_the_file_gets_the_right_curl(service):
+    answer = service.client.post("/v1/score", files={"file": (None, "clip.mp4")})
+    assert (answer.status_code, "use -F file=@clip.mp4" in answer.json()["detail"]) == (422, True)

@@ -19,8 +19,12 @@ from clipgist.serving.answers import answer
 from clipgist.serving.jobs import Answer, ElsewhereError, Job
 from clipgist.serving.loopback import stay_on_loopback
 from clipgist.serving.refusals import RefusalError
+from clipgist.serving.uploads import NAMELESS
 from clipgist.settings.extract import STALL_SECONDS
 from clipgist.video.spans import microseconds
+
+# Without the @, curl sends the file's name, and -d drops some of its bytes. Neither names the upload.
+_CURL = ". If it was sent by curl -d, or by -F without an @, use -F file=@clip.mp4"
 
 
 class Decoder:
@@ -49,7 +53,7 @@ class Decoder:
         except ElsewhereError as error:
             return error
         except VideoError as error:
-            return RefusalError("unusable_video", str(error))
+            return RefusalError("unusable_video", str(error) + _CURL * (job.name == NAMELESS))
         except ClipgistError as error:
             return RefusalError("unavailable", f"The service {getattr(error, 'cause', error)}.")
         except OSError as error:
