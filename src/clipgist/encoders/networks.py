@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from clipgist.encoders.gist import GistEncoder
     from clipgist.encoders.grids import GridEncoder
     from clipgist.encoders.image import ImageEncoder
+    from clipgist.encoders.query import QueryEncoder
     from clipgist.encoders.text import TextEncoder
 
 P = ParamSpec("P")
@@ -65,6 +66,14 @@ def image_encoder(weights: Weights) -> "ImageEncoder":
     from clipgist.encoders.image import ImageEncoder
 
     return ImageEncoder(weights)
+
+
+@load_once
+def query_encoder(weights: Weights) -> "QueryEncoder":
+    """Return the text side of a model of images and text. Raise UsageError if it has none."""
+    from clipgist.encoders.query import QueryEncoder
+
+    return QueryEncoder(weights)
 
 
 def measure_image_encoder(weights: Weights) -> tuple[int, int]:

@@ -1,0 +1,48 @@
+"""Encodes text with the text side of a model of images and text, such as SigLIP or CLIP."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from clipgist.encoders.pretrained import load
+from clipgist.encoders.weights import Weights
+from clipgist.errors import UsageError
+
+
+class QueryEncoder:
+    """Encodes texts into the space of the same model's pooled image vectors. Threads may share it.
+
+    It stays on the CPU, where the weights are mapped from their file. Only those that a text needs are
+    ever read: not the image side, and few rows of the vocabulary.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        if "text_config" not in weights.config():
+            raise _no_text_side(weights)
+        self._network = load(transformers.AutoModel, weights, dtype=torch.float32, use_safetensors=True)
+        if not hasattr(self._network, "get_text_features"):
+            raise _no_text_side(weights)
+        self._tokenizer = load(transformers.AutoTokenizer, weights)
+        self._length = self._network.config.text_config.max_position_embeddings
+        self._tokenizing = threading.Lock()
+
+    @torch.inference_mode()
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return an N x D matrix of unit vectors. Words past the model's limit are left out."""
+        # SigLIP learnt from lower-case text, padded to its full length. Neither makes a difference to CLIP.
+        lowered = [text.lower() for text in texts]
+        with self._tokenizing:
+            tokens = self._tokenizer(
+                lowered, padding="max_length", truncation=True, max_length=self._length, return_tensors="pt"
+            )
+        pooled = self._network.get_text_features(**tokens).pooler_output
+        return functional.normalize(pooled, dim=1).numpy()
+
+
+def _no_text_side(weights: Weights) -> UsageError:
+    return UsageError(f"{weights.model} encodes pictures only, so they cannot be compared with text")
