@@ -28,7 +28,7 @@ def test_from_a_video_to_its_moments(tmp_path, service, walk, width):
         expect(page.locator("#stage")).to_contain_text("東京.mp4")
         expect(page.locator("#name")).to_have_text(video.name)
         expect(page.locator("#moments button")).to_have_count(len(moments))
-        expect(page.locator("#warnings")).to_contain_text("make model")
+        expect(page.locator("#warnings")).to_contain_text("clipgist train")
         expect(page.locator("#player")).to_have_js_property("duration", 31)
         page.locator("#moments button").last.click()
         expect(page.locator("#player")).to_have_js_property("currentTime", moments[-1]["start_s"])

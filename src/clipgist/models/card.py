@@ -15,7 +15,7 @@ FOOTAGE_TENSORS = "footage."
 """Begins the names of the tensors that hold the signatures of the footage that a model learnt from."""
 INVENTED = (
     "This model learnt from invented labels, so its scores say nothing about what people replay. "
-    "Train a real one from YouTube links with `make model LINKS=FILE`."
+    "Use the model builtin:highlights, or train one on real labels with `clipgist train`."
 )
 
 
@@ -72,6 +72,13 @@ class ModelCard(_Part):
     """The metrics on held-out videos, or None where there were too few."""
     trained_on: Training
     seen: list[SeenVideo]
+
+    @field_validator("warnings")
+    @classmethod
+    def _update_advice(cls, warnings: list[str]) -> list[str]:
+        """Replace the advice of older cards, which named a command that only a git checkout has."""
+        opening = INVENTED.partition(". ")[0]
+        return [INVENTED if warning.startswith(opening) else warning for warning in warnings]
 
     @field_validator("features")
     @classmethod

@@ -61,7 +61,7 @@ def _join(address: str) -> None:
     if "://" in address:
         raise UsageError(
             f"{address} is not a Ray head's HOST:PORT. To run on a remote cluster, "
-            "use `ray job submit --working-dir . -- python jobs/extract.py ARGS`"
+            "use `ray job submit --address http://HEAD:8265 -- clipgist extract ARGS`"
         )
     try:
         host, _, port = address.rpartition(":")

@@ -28,5 +28,5 @@ def check_single_page(file: BinaryIO, head: bytes) -> None:
             if not is_marked and 2 * image.width * image.height > area:
                 raise VideoError(
                     "this TIFF has several pages, and an image has one; "
-                    "split it with `magick FILE page-%d.png`"
+                    "split it with ImageMagick's `magick FILE page-%d.png`"
                 )

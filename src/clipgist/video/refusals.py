@@ -9,7 +9,7 @@ NO_FRAMES = "the file has a header but no readable frames; copy or download it a
 SOUND_ONLY = "the file has sound but no picture"
 
 _ANIMATED = 2
-_CONVERT_IMAGE = "which cannot be read; convert it with `magick FILE out.png`"
+_CONVERT_IMAGE = "which cannot be read; convert it with ImageMagick's `magick FILE out.png`"
 _EXPORT = "which cannot be read; export it as an MP4 from its maker's software"
 _BROKEN = "is cut short or damaged at its start; copy or download it again"
 _UNPACK = "not a video; unpack it, and give the videos inside"
@@ -77,7 +77,8 @@ def check_kind(head: bytes) -> None:
     """Raise VideoError if a file's first bytes show a kind that FFmpeg would open and misread."""
     if head[8:16] == b"WEBPVP8X" and int.from_bytes(head[20:21]) & _ANIMATED:
         raise VideoError(
-            "this is an animated WebP, which cannot be read; convert it with `magick FILE out.gif`"
+            "this is an animated WebP, which cannot be read; "
+            "convert it with ImageMagick's `magick FILE out.gif`"
         )
     for pattern, cause in _HOLDERS.items():
         if re.match(pattern, head, re.DOTALL):

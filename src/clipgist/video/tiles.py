@@ -53,7 +53,7 @@ def read_grid(file: BinaryIO, meta: Box) -> TileGrid | None:
     if not names or name not in data[names.body : names.end]:
         raise VideoError(
             "this HEIC or AVIF image is composed in a way that cannot be read; "
-            "convert it with `magick FILE out.png`"
+            "convert it with ImageMagick's `magick FILE out.png`"
         )
     size = None
     orientation = Orientation()
