@@ -10,12 +10,16 @@ from scipy.ndimage import gaussian_filter1d
 
 from clipgist import add_labels, train
 from clipgist.encoders.weights import GRID_WEIGHTS
+from clipgist.extraction.spec import CLIPS
+from clipgist.features.base import Feature, steps_of
 from clipgist.features.frames import Frames
 from clipgist.features.gist import Gist
 from clipgist.inputs.identity import InputFile
 from clipgist.settings.extract import ExtractSettings
 from clipgist.store.card import card_for
+from clipgist.store.rows import clip_columns
 from clipgist.store.writer import open_writer
+from clipgist.video.spans import ClipGrid, microseconds
 
 _ROWS_A_PART, _GRIDS_A_PART, _DRIFTS = 2048, 128, 400
 
@@ -145,6 +149,40 @@ def write_grid_store(
     (table := path.with_name(f"{path.name}.csv")).write_text("\n".join(["file,score", *rows]))
     add_labels(path, table)
     return places
+
+
+def write_embed_store(
+    path: Path,
+    feature: Feature,
+    videos: Iterable[tuple[str, np.ndarray]],
+    *,
+    clip_seconds: float = 10,
+    stride_seconds: float = 5,
+    rows_a_part: int = _ROWS_A_PART,
+) -> Path:
+    """A store of `embed` for videos that have no files. Each is a name, and a vector for each step."""
+    settings = ExtractSettings(sources="-", out="-", clip_seconds=clip_seconds, stride_seconds=stride_seconds)
+    grid = ClipGrid.from_seconds(clip_seconds, stride_seconds)
+    step_seconds = steps_of(feature).length / 1e6
+    files = []
+    with open_writer(str(path), card_for(settings), print) as writer:
+        writer.put_variant("embed", feature)
+        for name, vectors in videos:
+            files.append(file := InputFile(name, name, str(path.with_name(f"{name}.mp4")), "0-0"))
+            duration = microseconds(len(vectors) * step_seconds)
+            clips = [
+                clip_columns(file, number, grid.span(number, duration)) for number in grid.indices(duration)
+            ]
+            frames = [
+                {"video_id": name, "file_id": name, "step": step, "time_s": (step + 0.5) * step_seconds}
+                | {"features": vector}
+                for step, vector in enumerate(vectors.astype("f4"))
+            ]
+            for start in range(0, len(frames), rows_a_part):
+                writer.commit({"embed": frames[start : start + rows_a_part]})
+            writer.commit({CLIPS: clips})
+        writer.put_inputs(files)
+    return path
 
 
 def made_up_model(folder: Path):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from clipgist.reports.grid import GridResult
     from clipgist.reports.result import Report
     from clipgist.reports.study import study
+    from clipgist.retrieval.results import SearchHit, SearchResults
+    from clipgist.retrieval.search import search
     from clipgist.store.importing import ImportSummary, import_vectors
     from clipgist.store.labelling import LabelSummary, add_labels
     from clipgist.store.reader import Store, open_store
@@ -45,6 +47,8 @@ __all__ = [
     "Prediction",
     "RemovalSummary",
     "Report",
+    "SearchHit",
+    "SearchResults",
     "Store",
     "Summary",
     "UsageError",
@@ -63,6 +67,7 @@ __all__ = [
     "open_store",
     "predict",
     "remove",
+    "search",
     "study",
     "train",
 ]
@@ -82,6 +87,8 @@ _MODULES = {
     "Prediction": "models.prediction",
     "RemovalSummary": "store.removal",
     "Report": "reports.result",
+    "SearchHit": "retrieval.results",
+    "SearchResults": "retrieval.results",
     "Store": "store.reader",
     "Summary": "pipeline.extraction",
     "UsageError": "errors",
@@ -100,6 +107,7 @@ _MODULES = {
     "open_store": "store.reader",
     "predict": "models.prediction",
     "remove": "store.removal",
+    "search": "retrieval.search",
     "study": "reports.study",
     "train": "models.training",
 }

@@ -21,6 +21,7 @@ from clipgist.cli.output import reporting_errors, say
 from clipgist.cli.predict import predict
 from clipgist.cli.remove import remove
 from clipgist.cli.score import score
+from clipgist.cli.search import search
 from clipgist.cli.serve import serve
 from clipgist.cli.status import status
 from clipgist.cli.study import study
@@ -61,6 +62,7 @@ _COMMANDS: list[Callable[..., None]] = [
     fetch,
     extract,
     status,
+    search,
     labels,
     import_,
     remove,

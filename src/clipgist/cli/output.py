@@ -53,10 +53,30 @@ def show(lines: Mapping[str, str], problems: Sequence["Problem"] = ()) -> None:
         say(f"{'':<9}and {len(problems) - _PROBLEMS_SHOWN:,} more: `clipgist status --json` lists them all")
 
 
-def warn(warnings: Sequence[str]) -> None:
-    """Print warnings to stdout, so that a saved copy of the results keeps them."""
+def show_clips(clips: Sequence[Mapping[str, Any]]) -> None:
+    """Print a table of clips' videos, times and ids, with their scores and keywords where they have them."""
+    from rich.cells import cell_len, set_cell_size
+
+    from clipgist.video.spans import clock
+
+    columns = {
+        "Score": [number(clip["score"]) if "score" in clip else "" for clip in clips],
+        "Video": [clip["video_id"] for clip in clips],
+        "From": [clock(clip["start_s"]) for clip in clips],
+        "To": [clock(clip["end_s"]) for clip in clips],
+        "Clip": [clip["clip_id"] for clip in clips],
+        "Keywords": [", ".join(clip["keywords"]) for clip in clips],
+    }
+    shown = [[title, *map(escape_control_chars, cells)] for title, cells in columns.items() if any(cells)]
+    widths = [max(map(cell_len, cells)) for cells in shown]
+    for row in zip(*shown, strict=True):
+        say("  ".join(map(set_cell_size, row, widths)).rstrip())
+
+
+def warn(warnings: Sequence[str], *, err: bool = False) -> None:
+    """Print warnings to stdout, so that a saved copy of the results keeps them, or to stderr with `err`."""
     for warning in warnings:
-        say(f"{'Warning':<9}{warning}")
+        say(f"{'Warning':<9}{warning}", err=err)
 
 
 def format_metrics(metrics: Mapping[str, Any] | None, lead: str = "r2") -> str:

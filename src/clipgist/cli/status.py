@@ -3,18 +3,32 @@
 import json
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Annotated
 
 import typer
 
 from clipgist.cli.options import JsonOption, StoreArgument
-from clipgist.cli.output import counts, show
+from clipgist.cli.output import counts, say, show, show_clips
+from clipgist.tables.writing import to_json
 
 
-def status(store: StoreArgument, as_json: JsonOption = False) -> None:
+def status(
+    store: StoreArgument,
+    clips: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VIDEO", help="List a video's clips with their ids and keywords, or one clip by its id."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
     """Sum up a store: its files, clips, windows and failures."""
     from clipgist.store.reader import open_store
     from clipgist.store.status import sum_up
 
+    if clips is not None:
+        _list_clips(store, clips, as_json=as_json)
+        return
     summary = sum_up(open_store(store))
     if as_json:
         typer.echo(
@@ -41,3 +55,15 @@ def status(store: StoreArgument, as_json: JsonOption = False) -> None:
         "Images": f"{summary.images:,}" if summary.images else "",
     }
     show(lines, summary.problems)
+
+
+def _list_clips(store: str, name: str, *, as_json: bool) -> None:
+    from clipgist.store.lookup import clips_named, describe_clips
+    from clipgist.store.reader import open_store
+
+    opened = open_store(store)
+    clips = describe_clips(opened, clips_named(opened, opened.clips(), name))
+    if as_json:
+        say(to_json(clips))
+    else:
+        show_clips(clips)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from clipgist.encoders.keywords.request import Route
 from clipgist.encoders.weights import Weights
-from clipgist.errors import ClipgistError
+from clipgist.errors import ClipgistError, UsageError
 from clipgist.video.averaging import WindowMean
 from clipgist.video.sampling import Sampling, Steps
 from clipgist.video.spans import Span
@@ -134,6 +134,8 @@ class Feature(Protocol):
     """Whether its parts are the run's `--windows`. Each window is then a pathway of its own."""
     blank_reason: ClassVar[str] = "nothing to encode"
     """Says in a few words why a row can have no vector."""
+    words_column: ClassVar[str | None] = None
+    """The column with a list of words that describe the clip, which `search` and `status` print."""
 
     # A subclass may give this as a field, which must not find a property here to take as its default.
     if TYPE_CHECKING:
@@ -182,6 +184,14 @@ class Feature(Protocol):
         Reading a store and scoring a video both go through this.
         """
         return np.asarray(values, np.float32)
+
+    def encode_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return N x `size` vectors of N texts, which `search` compares by cosine with the rows' vectors.
+
+        Raises:
+            UsageError: Its encoder has no text side, which is the default.
+        """
+        raise UsageError(f"{self.kind} has no text encoder")
 
     @classmethod
     def from_request(cls, request: FeatureRequest) -> dict[str, Self]:

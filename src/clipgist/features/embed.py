@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipgist.encoders import networks
 from clipgist.encoders.weights import EMBED_WEIGHTS, Weights
@@ -75,6 +76,9 @@ class Embed(Feature):
 
     def load(self) -> Encoder:
         return partial(encode_pictures, networks.image_encoder(self.weights))
+
+    def encode_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return networks.query_encoder(self.weights).encode(texts)
 
     def warm_up(self) -> None:
         black = np.zeros((1, self.image_size, self.image_size, 3), np.uint8)

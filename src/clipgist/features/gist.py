@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipgist.encoders import networks
 from clipgist.encoders.weights import GIST_WEIGHTS, RESNET_CHANNELS, Weights
@@ -117,6 +118,11 @@ class Gist(Feature):
 
     def load(self) -> Encoder:
         return partial(encode_pictures, self._network())
+
+    def encode_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        if self._is_fused_resnet:
+            return super().encode_text(texts)
+        return networks.query_encoder(self.weights).encode(texts)
 
     def warm_up(self) -> None:
         self._network().encode(np.zeros((1, self.crop, self.crop, 3), np.float16), cells=False)

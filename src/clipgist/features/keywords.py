@@ -6,6 +6,9 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from clipgist.encoders import networks
 from clipgist.encoders.keywords.parsing import is_refusal, parse_keywords
 from clipgist.encoders.keywords.query import KeywordQuery
@@ -57,6 +60,7 @@ class Keywords(KeywordQuery, Feature):
     modality: ClassVar = "text"
     part_column: ClassVar = "prompt"
     blank_reason: ClassVar = "no keywords in the answer"
+    words_column: ClassVar = "keywords"
     options: ClassVar = (
         "keywords_backend",
         "keywords_concurrency",
@@ -127,6 +131,9 @@ class Keywords(KeywordQuery, Feature):
 
     def load(self) -> Encoder:
         return partial(self._encode, self._backend(), networks.text_encoder(self.text_weights))
+
+    def encode_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return networks.text_encoder(self.text_weights)(texts)
 
     def check_health(self) -> None:
         self._backend().check_health()

@@ -138,6 +138,9 @@ MOMENT_CURVE = _marked(
     {"png": _chart_png(390, 598), "svg": _UNMARKED_SVG % b"Points of a frame<", "pdf": None},
 )
 CONTACT_SHEET = _marked("a contact sheet", "clipgist contact sheet output", {"png": _UNMARKED_CONTACT_SHEET})
+SEARCH_SHEET = _marked(
+    "a search's contact sheet", "clipgist search output", {"png": None, "svg": None, "pdf": None}
+)
 HEATMAP = OutputKind(
     "a heatmap", {"json": lambda location: has_keys(read_json(location), "clipgist_model", "heatmap")}
 )

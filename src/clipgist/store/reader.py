@@ -3,12 +3,14 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -35,6 +37,7 @@ from clipgist.video.spans import Span, microseconds
 
 INPUTS = "inputs.parquet"
 _PARTS_AT_ONCE = 8
+_BUFFER_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -159,13 +162,16 @@ class Store:
         entries = storage.walk(f"{self.location}/{IMPORTED}")
         return sorted({entry.location.split("/")[-2] for entry in entries})
 
+    def part_locations(self, name: str) -> list[str]:
+        """Return the location of each file of a table."""
+        entries = storage.walk(f"{self.location}/{name}")
+        return [entry.location for entry in entries if entry.location.endswith(".parquet")]
+
     def parts(
         self, name: str, columns: Sequence[str], *, window: str | None = None
     ) -> Iterator[tuple[str, pa.Table]]:
         """Yield each file of a table, after its location."""
-        files = [
-            e.location for e in storage.walk(f"{self.location}/{name}") if e.location.endswith(".parquet")
-        ]
+        files = self.part_locations(name)
         holds_grids = "features" in columns and name in self.variants and self.variants[name].stored_grid
         at_once = 1 if holds_grids else _PARTS_AT_ONCE
         for start in range(0, len(files), at_once):
@@ -235,21 +241,42 @@ def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
 
 def read_part(location: str, columns: Sequence[str] | None = None, *, window: str | None = None) -> pa.Table:
     """Read one Parquet file of a store. Raise ClipgistError, with its name, if that fails."""
+    with _open_part(location) as part:
+        if window is None:
+            return part.read(columns, use_threads=False)
+        groups = _groups_of(part, window)
+        return part.read_row_groups(groups, columns, use_threads=False).filter(
+            _in_window(part, groups, window)
+        )
+
+
+def read_batches(
+    location: str, columns: Sequence[str], batch_rows: int, *, window: str | None = None
+) -> Iterator[pa.Table]:
+    """Yield what `read_part` returns, a few rows at a time, so that a large part takes little memory."""
+    with _open_part(location, buffer_size=_BUFFER_BYTES, pre_buffer=False) as part:
+        groups = None if window is None else _groups_of(part, window)
+        read = list(columns) if window is None else [*columns, "window"]
+        for batch in part.iter_batches(batch_rows, groups, read, use_threads=False):
+            rows = pa.table(batch)
+            yield rows if window is None else rows.filter(pc.equal(rows["window"], window)).select(columns)
+
+
+@contextmanager
+def _open_part(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
     system, path = storage.resolve(location)
     try:
         with system.open_input_file(path) as file:
-            part = pq.ParquetFile(file)
-            if window is None:
-                return part.read(columns, use_threads=False)
-            groups = [n for n in range(part.num_row_groups) if _in_window(part, [n], window).any()]
-            return part.read_row_groups(groups, columns, use_threads=False).filter(
-                _in_window(part, groups, window)
-            )
+            yield pq.ParquetFile(file, **options)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ClipgistError(
             f"{location} cannot be read: {storage.plain_cause(error)}. "
             "If it is damaged, delete it and run extract again"
         ) from error
+
+
+def _groups_of(part: pq.ParquetFile, window: str) -> list[int]:
+    return [group for group in range(part.num_row_groups) if _in_window(part, [group], window).any()]
 
 
 def _in_window(part: pq.ParquetFile, groups: Sequence[int], window: str) -> NDArray[np.bool_]:

@@ -1,7 +1,7 @@
 """Picks which of a clip's frames are taken as single pictures."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,12 @@ class Steps(NamedTuple):
 
     def within(self, span: Span) -> range:
         """Return the steps whose middles lie in a span. A video too short to reach one gets the first."""
-        first, stop = (-((self.length // 2 - time) // self.length) for time in span)
-        return range(first, max(stop, first + 1))
+        return range(*self.bounds(span.start, span.end))
+
+    def bounds(self, start_us: Any, end_us: Any) -> tuple[Any, Any]:
+        """Return the start and stop of `within`, for one span or for arrays of many."""
+        first, stop = (-((self.length // 2 - time) // self.length) for time in (start_us, end_us))
+        return first, np.maximum(stop, first + 1)
 
     def frame_indices(self, frames: range, span: Span, pts_us: Sequence[int], grid: ClipGrid) -> list[int]:
         """Return a frame for each step in the span: the one that a clip starting at its middle opens with."""

@@ -1,0 +1,1 @@
+"""Searches a store for clips, by text or by likeness to a clip."""
