@@ -53,7 +53,9 @@ def compare_features(
     """Evaluate ridge on each set of pathways and each target, beside the position and mean baselines."""
     rows = []
     notes = []
-    for target in dict.fromkeys((settings.target, "heat", "weighted")):
+    # The paper's two targets mean nothing between videos whose curves need lift.
+    targets = ["lift"] if settings.target == "lift" else [settings.target, "heat", "weighted"]
+    for target in dict.fromkeys(targets):
         labelled = corpus.where(~np.isnan(corpus[target]))
         if lacking := len(corpus.videos) - len(labelled.videos):
             notes.append(f"The {target} target leaves out videos without a view count: {lacking:,}.")

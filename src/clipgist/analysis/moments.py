@@ -92,10 +92,10 @@ def classify_video(clips: Corpus, pathways: Pathways, seed: int) -> dict[Classif
     results: defaultdict[ClassifierKey, Metrics] = defaultdict(dict)
     splits = {"": folds.blocks(clips, folds.FOLDS), "_shuffled": folds.shuffled(len(clips), seed)}
     for suffix, split in splits.items():
-        for (name, share), scores in _decision_scores(clips["heat"], pathways, split, seed).items():
+        for (name, share), scores in _decision_scores(clips.curve, pathways, split, seed).items():
             # A block is left out where the others have one class only. Any constant for it would bias AUC.
             tested = ~np.isnan(scores)
-            truth = top_share(clips["heat"], share)[tested]
+            truth = top_share(clips.curve, share)[tested]
             has_both_classes = truth.any() and not truth.all()
             results[name, share] |= {
                 f"auc{suffix}": float(roc_auc_score(truth, scores[tested])) if has_both_classes else np.nan,
@@ -158,7 +158,7 @@ def _rotate_to_row_space(features: Floats) -> Floats:
 
 def _sample(corpus: Corpus, settings: StudySettings) -> tuple[Corpus, list[str]]:
     """Return the videos and clips that the settings' limits allow, and notes on what was left out."""
-    videos, notes = long_videos(corpus, "heat", folds.FOLDS)
+    videos, notes = long_videos(corpus, corpus.curve_name, folds.FOLDS)
     if 0 < (limit := settings.moment_videos) < len(videos):
         notes.append(f"Run on a random {limit:,} of the {len(videos):,} videos (--moment-videos).")
         videos = [

@@ -11,7 +11,7 @@ from clipgist.analysis.differences_from_paper import differences_from_paper
 from clipgist.analysis.fits import POSITION, RidgeFits, RidgeRun, display_name
 from clipgist.analysis.summary import summary_sentence
 from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import Corpus, select_corpus
+from clipgist.evaluation.corpus import Corpus, curve_target, select_corpus
 from clipgist.evaluation.footage import Footage
 from clipgist.evaluation.metrics import Metrics, r2
 from clipgist.evaluation.splits import Split, apply_split, official_splits, split_in_words, split_videos
@@ -40,6 +40,8 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
     """Select the corpus, fit the headline model, and run the experiments that the settings name."""
     show_stage = display.stage
     show_stage("Reading the store")
+    if "target" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"target": curve_target(store)})
     vectors = Vectors(store)
     # The headline's pathway is fixed beforehand. The best of several would flatter.
     pathways = vectors.resolve(settings.features)

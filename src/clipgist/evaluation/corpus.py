@@ -14,10 +14,11 @@ from clipgist.evaluation.means import video_means
 from clipgist.inputs.blacklist import read_blacklist
 from clipgist.inputs.identity import apply_blacklist
 from clipgist.labels.heatmap import Heatmap
+from clipgist.labels.lift import is_comparable
 from clipgist.messages import abbreviate_list, plural
-from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS, ClipSelection, Target
+from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS, ClipSelection, ReplayTarget, Target
 from clipgist.store.blacklist import describe_overruns
-from clipgist.store.curves import Curves
+from clipgist.store.curves import Curves, read_heatmaps
 from clipgist.store.reader import Store
 from clipgist.store.schemas import LABELS
 from clipgist.video.spans import END_TOLERANCE, SECOND
@@ -31,8 +32,18 @@ class LabelledVideo:
 
     video_id: str
     heatmap: Heatmap
-    """The replay curve. It is flat where the label is one score for the whole video."""
+    """The curve that moments are ranked against: its lift if that is the target, and otherwise as given.
+
+    It is flat where the label is one score for the whole video.
+    """
     seconds: float
+    given: Heatmap | None = None
+    """The curve as it was given, where `heatmap` is its lift."""
+
+    @property
+    def raw(self) -> Heatmap:
+        """The curve as it was given."""
+        return self.given or self.heatmap
 
     @property
     def title(self) -> str:
@@ -95,6 +106,16 @@ class Corpus:
         return self.footage[[rows.start for _, rows in self.by_video()]]
 
     @property
+    def curve_name(self) -> str:
+        """The column by which moments are ranked. `weighted` ranks a video's moments as `heat` does."""
+        return "lift" if self.target == "lift" else "heat"
+
+    @property
+    def curve(self) -> Floats:
+        """Each clip's value on its video's `heatmap`, as (clips,)."""
+        return self[self.curve_name]
+
+    @property
     def invented(self) -> bool:
         """Whether any video's labels are invented."""
         return any(video.heatmap.invented for video in self.videos)
@@ -130,7 +151,10 @@ def labelled_corpus(curves: Curves, target: Target = "heat") -> Corpus:
     for video_id, heatmap in heatmaps.items():
         seconds, exact = curves.lengths[video_id]
         seconds = seconds if exact else max(seconds, heatmap.length)
-        videos_by_id[video_id] = LabelledVideo(video_id, heatmap, seconds)
+        if target == "lift":
+            videos_by_id[video_id] = LabelledVideo(video_id, curves.lifts[video_id], seconds, heatmap)
+        else:
+            videos_by_id[video_id] = LabelledVideo(video_id, heatmap, seconds)
     corpus = Corpus(clips | {"centre_s": curves.centres}, videos_by_id, target)
     return corpus.where(~np.isnan(corpus[target if corpus.has_video_labels else "heat"]))
 
@@ -143,9 +167,16 @@ def stored_targets(store: Store) -> list[Target]:
 
 
 def default_target(store: Store, *, replay_first: bool) -> Target:
-    """Return the target to use when none is named. With `replay_first`, `heat` wins if it is stored."""
+    """Return the target to use when none is named. With `replay_first`, a curve wins if any is stored."""
     stored = stored_targets(store)
-    return "heat" if not stored or (replay_first and "heat" in stored) else stored[0]
+    if stored and stored[0] in VIDEO_TARGETS and not (replay_first and "heat" in stored):
+        return stored[0]
+    return curve_target(store)
+
+
+def curve_target(store: Store) -> ReplayTarget:
+    """Return the target that makes a store's curves comparable: `lift`, or `heat` if all are YouTube's."""
+    return "heat" if all(is_comparable(entry.heatmap) for entry in read_heatmaps(store).values()) else "lift"
 
 
 def select_corpus(store: Store, settings: ClipSelection, note: Note) -> tuple[Corpus, dict[str, int]]:
@@ -186,7 +217,7 @@ def _exclusions(
             note(line)
     spans = {file.video_id: file.blacklist for file in files}
     for video, rows in corpus.by_video():
-        if reason := settings.objection(video.seconds, sum(video.heatmap.value)):
+        if reason := settings.objection(video.seconds, sum(video.raw.value)):
             yield reason, rows
         start, end = corpus["start_s"][rows], corpus["end_s"][rows]
         indices = np.arange(rows.start, rows.stop)

@@ -26,7 +26,7 @@ def ranking(corpus: Corpus, predicted: Floats, seed: int) -> Metrics:
 def rank_video(clips: Corpus, predicted: Floats) -> dict[str, float]:
     """Return the ranking metrics of one video, or none if it has too few clips or a flat curve."""
     [video] = clips.videos
-    heat = clips["heat"]
+    heat = clips.curve
     if len(clips) < _MIN_CLIPS or not np.ptp(heat):
         return {}
     segments = _sample(clips, predicted, np.arange(_SEGMENT_SECONDS / 2, video.seconds, _SEGMENT_SECONDS))

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from clipgist.labels.downloads import Download, Stretch
 
 TimeUnit = Literal["s", "ms", "percent", "fraction"]
+CurveType = Literal["retention", "replay", "rating"]
+"""What a curve measures: the audience that is left, how often a moment is replayed, or any other score."""
 Mismatch = Literal["skip", "keep", "stretch"]
 """What to do with a heatmap whose length is not its video's."""
 
@@ -50,6 +52,10 @@ class Heatmap:
     invented: bool = False
     whole: bool = True
     """Whether it is meant to cover the whole video, as YouTube's are and a table need not be."""
+    curve_type: CurveType | None = None
+    """None until it is stored, unless its file says."""
+    trend: tuple[float, ...] | None = None
+    """The value that each bin would have without bumps and dips. None until it is stored."""
     # The rest is what a file says that helps to place the curve. It is not stored.
     unit: TimeUnit | None = field(default=None, compare=False)
     """The unit of its times, where its file leaves no doubt. A stored curve is always in seconds."""

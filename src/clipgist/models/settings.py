@@ -147,8 +147,8 @@ class _Model(CorpusSettings):
     preset: Preset = None
     target: Target | None = Field(  # type: ignore[assignment]
         None,
-        description="heat, weighted, memorability, memorability_normalized, memorability_long or score. "
-        "By default, what the store has.",
+        description="lift, heat, weighted, memorability, memorability_normalized, memorability_long "
+        "or score. By default, what the store has.",
     )
     alpha: float | None = Field(
         None,

@@ -43,7 +43,7 @@ class Footage:
     def windows(self, video_id: str, windows: Sequence[str]) -> Strip:
         """Return a video's most replayed clip, averaged over each window."""
         video, rows = self._videos[video_id]
-        row = rows.start + int(self._corpus["heat"][rows].argmax())
+        row = rows.start + int(self._corpus.curve[rows].argmax())
         pictures = self._pictures(row, self._grid, windows)
         title = f"{video.title}, at {clock(self._corpus['start_s'][row])}"
         return Strip(title, [(f"W = {window}", pictures[window]) for window in windows if window in pictures])

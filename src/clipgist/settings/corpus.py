@@ -7,7 +7,7 @@ from pydantic import Field
 from clipgist.settings.base import Location, Preset, Settings, TableLocation, Words
 from clipgist.settings.extract import PAPER_TRIM_SECONDS
 
-ReplayTarget = Literal["heat", "weighted"]
+ReplayTarget = Literal["heat", "weighted", "lift"]
 VideoTarget = Literal["memorability", "score", "memorability_normalized", "memorability_long"]
 """These label a video as a whole, and each of its clips alike."""
 Target = Literal[ReplayTarget, VideoTarget]
@@ -47,8 +47,10 @@ class ClipSelection(VideoRules):
     blacklist: TableLocation | None = Field(
         None, description="A table of video_id, start_s, end_s to leave out."
     )
-    target: Literal["heat", "weighted"] = Field(
-        "heat", description="heat is the replay curve; weighted is log1p(heat * views), standardised."
+    target: ReplayTarget = Field(
+        "lift",
+        description="lift is the curve's rise over its video's trend. heat is the curve as given, and is the "
+        "default for YouTube's replay heatmaps. weighted is log1p(heat * views), standardised.",
     )
     features: Words = Field((), description="Pathways, as in gist, gist:10 or the name of imported vectors.")
 

@@ -1,7 +1,8 @@
 """Aligns a store's heatmaps and scores with its clips. The labels table is always computed from these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,17 @@ import pyarrow as pa
 from clipgist.extraction.outcome import OK
 from clipgist.extraction.spec import CLIPS
 from clipgist.labels.heatmap import Heatmap, Length, Mismatch
+from clipgist.labels.lift import lift_of, lift_over, with_trends
 from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS
 from clipgist.store.annotations import read_scores
 from clipgist.store.reader import Store, rows_of
 from clipgist.store.schemas import CLIP_COLUMNS, HEATMAPS, LABELS, SCHEMAS
+
+# The column of `heatmaps/` that holds each stored field of a heatmap.
+_COLUMNS = {field.name: field.name for field in fields(Heatmap) if field.compare} | {
+    "start_s": "bin_start_s",
+    "end_s": "bin_end_s",
+}
 
 
 class StoredHeatmap(NamedTuple):
@@ -40,22 +48,28 @@ def read_heatmaps(store: Store) -> dict[str, StoredHeatmap]:
     """Read the `heatmaps/` table, by video id."""
     attached = {}
     for row in rows_of(store.table(HEATMAPS)):
-        video_id, *stored, sidecar, on_mismatch = (
-            tuple(v) if isinstance(v, list) else v for v in row.values()
-        )
-        attached[str(video_id)] = StoredHeatmap(Heatmap(*stored), sidecar, on_mismatch)  # type: ignore[arg-type]
-    return attached
+        values: dict[str, Any] = {
+            name: tuple(row[column]) if isinstance(row[column], list) else row[column]
+            for name, column in _COLUMNS.items()
+        }
+        attached[row["video_id"]] = StoredHeatmap(Heatmap(**values), row["sidecar"], row["on_mismatch"])
+    return complete(attached)
+
+
+def complete(attached: Mapping[str, StoredHeatmap]) -> dict[str, StoredHeatmap]:
+    """Give a type and a trend to the curves that lack them: new ones, and those of an older store."""
+    curves = with_trends({video_id: entry.heatmap for video_id, entry in attached.items()})
+    return {video_id: entry._replace(heatmap=curves[video_id]) for video_id, entry in attached.items()}
 
 
 def heatmaps_table(heatmaps: dict[str, StoredHeatmap]) -> pa.Table:
     """Return the `heatmaps/` table that holds these heatmaps, in order of video id."""
-    schema = SCHEMAS[HEATMAPS]
-    columns = [field.name for field in fields(Heatmap) if field.compare]
     rows = [
-        (video_id, *(getattr(entry.heatmap, name) for name in columns), entry.sidecar, entry.on_mismatch)
+        {"video_id": video_id, "sidecar": entry.sidecar, "on_mismatch": entry.on_mismatch}
+        | {column: getattr(entry.heatmap, name) for name, column in _COLUMNS.items()}
         for video_id, entry in sorted(heatmaps.items())
     ]
-    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
+    return pa.Table.from_pylist(rows, SCHEMAS[HEATMAPS])
 
 
 def video_lengths(store: Store, clips: pa.Table) -> dict[str, Length]:
@@ -106,6 +120,7 @@ class Curves:
         centres: The middle of each clip in seconds, of shape (clips,).
         targets: Each target's labels, of shape (clips,), with NaN for a clip that has none.
         heatmaps: The heatmap of each video that has a usable one.
+        lifts: Those heatmaps with their lift in place of their values.
         scores: The scores of whole videos, by target and then by video id.
         lengths: Each video's length.
         disagreements: The heatmaps whose length is not their video's.
@@ -123,6 +138,7 @@ class Curves:
                     self.heatmaps[video_id] = heatmap
                 if disagreement:
                     self.disagreements.append(disagreement)
+        self.lifts = {video_id: lift_of(heatmap) for video_id, heatmap in self.heatmaps.items()}
         starts = self.clips["start_s"].to_numpy()
         ends = self.clips["end_s"].to_numpy()
         self.centres = (starts + ends) / 2
@@ -141,6 +157,7 @@ class Curves:
                 heat = heatmap.over(starts[rows], ends[rows])
                 self.targets["heat"][rows] = heat
                 self.targets["weighted"][rows] = heatmap.weighted(heat)
+                self.targets["lift"][rows] = lift_over(self.lifts[video_id], starts[rows], ends[rows])
 
     def labels(self) -> pa.Table:
         """Return the `labels/` table, which has a row for each clip with at least one label."""

@@ -34,7 +34,7 @@ _BASELINES = ("position", "mean")
 _START_TOLERANCE_S = 0.05
 # Columns that come along from the store's tables or from pandas. A label among them would be a leak.
 _NOT_FEATURES = re.compile(
-    r"heat|weighted|label|score|value|predicted|fold|trained_on|warnings|views|title|window|frame_count|"
+    r"heat|weighted|lift|label|score|value|predicted|fold|trained_on|warnings|views|title|window|frame_count|"
     r"scene_cut|dark|covered|(start|end)(_time|_seconds)?|index|unnamed.*|__.*",
     re.IGNORECASE,
 )

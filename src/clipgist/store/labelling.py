@@ -26,6 +26,7 @@ from clipgist.store.curves import (
     Curves,
     LengthMismatch,
     StoredHeatmap,
+    complete,
     fit_to_video,
     heatmaps_table,
     read_heatmaps,
@@ -203,6 +204,7 @@ def attach(
             accepted.append(video_id)
     if on_mismatch and given is None:
         attached = {video_id: entry._replace(on_mismatch=on_mismatch) for video_id, entry in attached.items()}
+    attached = complete(attached)
     clips_before = Counter(store.table(LABELS, ["video_id"])["video_id"].to_pylist())
     writer.replace(HEATMAPS, heatmaps_table(attached))
     curves = Curves(store)
@@ -221,7 +223,7 @@ def attach(
         video_id: (clips_before[video_id], labelled[video_id])
         for video_id, old in before.items()
         if video_id not in attached
-        or (attached[video_id] is not old and attached[video_id].heatmap.bins != old.heatmap.bins)
+        or (attached[video_id] != old and attached[video_id].heatmap.bins != old.heatmap.bins)
     }
     summary.known = {target: len(scores) for target, scores in curves.scores.items()}
     for name in (CAPTIONS, RESPONSES):

@@ -70,6 +70,8 @@ SCHEMAS = {
             ("whole", pa.bool_()),
             ("sidecar", pa.string()),
             ("on_mismatch", pa.string()),
+            ("curve_type", pa.string()),
+            ("trend", pa.list_(pa.float64())),
         ]
     ),
     SCORES: _about_videos(target=pa.string(), score=pa.float64()),

@@ -1,0 +1,118 @@
+"""Fits the decay of an audience: the falling line that a retention curve would follow without its bumps.
+
+The line is a sum of falling shapes with weights of zero or more, so it can never climb a bump. A stiff line,
+fitted robustly, passes under bumps and over dips. It also misses a plain decay by a little, at the same
+places in every video, and a model would learn that miss from position. So a curve without bumps gets a supple
+line, which leaves nothing but noise.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtr
+
+from clipgist.arrays import Floats
+
+# Errors are relative to the audience, but never to less than this share of its peak.
+_LEAST_SHARE = 0.01
+# A curve within this share of its decay is on it.
+_RESOLUTION = 0.005
+_FEWEST_POINTS = 5
+# A longer curve is averaged down to this many points for the fit.
+_MOST_POINTS = 200
+# These are shares of the video. Exponentials with such lives add up to any steep opening and any long tail.
+_LIVES = np.geomspace(0.003, 10, 32)
+_OPENING = 0.1
+_ENDING = 0.88
+_BEND = 0.125
+_KNOTS = np.array([0, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.88, 0.92, 0.96, 1])
+# Neighbouring errors that correlate more than this are bumps, not noise.
+_NOISE_CORRELATION = 0.25
+_NOISE_DEVIATIONS = 6
+_BASELINE_QUANTILE = 0.25
+_BISQUARE_WIDTH = 4.685
+_LEAST_NOISE = 0.002
+_ROUNDS = 12
+
+
+def fit_decay(times: Floats, audience: Floats) -> Floats:
+    """Return the decay at each of `times`, in the units of `audience`.
+
+    Args:
+        times: Increasing times, as shares of the video from 0 to 1.
+        audience: How many watched at each time, in any unit.
+    """
+    peak = audience.max()
+    if len(audience) < _FEWEST_POINTS or peak <= 0:
+        return np.full(len(audience), np.median(audience))
+    shares = audience / peak
+    decay = _fit_shares(times, shares)
+    return np.where(np.abs(shares - decay) < _RESOLUTION * decay, audience, decay * peak)
+
+
+def _fit_shares(times: Floats, shares: Floats) -> Floats:
+    """Return the decay of an audience whose peak is 1."""
+    group = np.arange(len(times)) * min(_MOST_POINTS, len(times)) // len(times)
+    firsts = np.flatnonzero(np.diff(group, prepend=-1))
+    counts = np.bincount(group)[:, None]
+
+    def averaged(columns: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(columns, firsts) / counts)
+
+    values = averaged(shares[:, None])[:, 0]
+    smooth = np.column_stack([np.ones_like(times), 1 - times, 1 - times**2, np.exp(-times[:, None] / _LIVES)])
+    edges = times[firsts]
+    stiff = np.hstack([smooth, times[:, None] < edges[edges > _ENDING]])
+    for shapes in (smooth, np.hstack([stiff, _supple_shapes(times, edges)])):
+        weights, errors = _fit(averaged(shapes), values, np.ones(len(values)), values)
+        if _is_noise(errors):
+            # A line that can only fall leaves noise low at the start and high at the end. This levels it.
+            hats = np.column_stack([np.interp(times, _KNOTS, hat) for hat in np.eye(len(_KNOTS))])
+            correction = hats @ np.linalg.lstsq(averaged(hats), errors, rcond=0.05)[0]
+            return np.asarray(shapes @ weights * (1 + correction))
+    return np.asarray(stiff @ _fit_robustly(averaged(stiff), values))
+
+
+def _supple_shapes(times: Floats, edges: Floats) -> Floats:
+    """Return steps at the `edges` near either end, ramps that end early, and gentle falls all along."""
+    steps = times[:, None] < edges[(edges < _OPENING) | (edges > _ENDING - _OPENING / 2)]
+    ramps = (edges[edges < 3 * _OPENING] - times[:, None]).clip(min=0)
+    falls = ndtr((np.arange(0, 1.01, _BEND / 2) - times[:, None]) / (_BEND / 1.5))
+    return np.hstack([steps, ramps, falls])
+
+
+def _is_noise(errors: Floats) -> bool:
+    """Tell whether errors are too small to matter, or have no spike and no likeness to their neighbours."""
+    largest = np.abs(errors).max()
+    is_uncorrelated = errors[1:] @ errors[:-1] < _NOISE_CORRELATION * errors @ errors
+    return bool(
+        largest < _RESOLUTION or (is_uncorrelated and largest < _NOISE_DEVIATIONS * _deviation(errors))
+    )
+
+
+def _deviation(errors: Floats) -> float:
+    """Return the errors' standard deviation as their median size gives it, so that bumps do not count."""
+    return max(1.4826 * float(np.median(np.abs(errors))), _LEAST_NOISE)
+
+
+def _fit(shapes: Floats, values: Floats, trust: Floats, level: Floats) -> tuple[Floats, Floats]:
+    """Return each shape's weight by least squares on errors relative to `level`, and the errors left."""
+    rows = np.sqrt(trust) / np.maximum(level, _LEAST_SHARE)
+    weights = nnls(shapes * rows[:, None], values * rows, maxiter=100 * shapes.shape[1])[0]
+    fitted = shapes @ weights
+    return weights, (values - fitted) / np.maximum(fitted, _LEAST_SHARE)
+
+
+def _fit_robustly(shapes: Floats, values: Floats) -> Floats:
+    """Return weights that bumps and dips do not sway.
+
+    Bumps are commoner than dips, so a low quantile gives the start. Tukey's bisquare then centres the line.
+    """
+    weights, errors = _fit(shapes, values, np.ones(len(values)), values)
+    for _ in range(_ROUNDS):
+        side = np.where(errors > 0, _BASELINE_QUANTILE, 1 - _BASELINE_QUANTILE)
+        trust = side / np.maximum(np.abs(errors), _LEAST_NOISE)
+        weights, errors = _fit(shapes, values, trust, shapes @ weights)
+    for _ in range(_ROUNDS):
+        trust = (1 - (errors / (_BISQUARE_WIDTH * _deviation(errors))) ** 2).clip(min=1e-3) ** 2
+        weights, errors = _fit(shapes, values, trust, shapes @ weights)
+    return weights
