@@ -67,19 +67,19 @@ FROM cuda-runtime AS vllm
 COPY --from=vllm-dependencies /opt/env /opt/env
 COPY --from=package /package /
 USER 10001:10001
-ARG WEIGHTS=gist
+ARG WEIGHTS="gist embed"
 RUN python deploy/bake.py $WEIGHTS
 
 FROM cuda-runtime AS gpu
 COPY --from=gpu-dependencies /opt/env /opt/env
 COPY --from=package /package /
 USER 10001:10001
-ARG WEIGHTS=gist
+ARG WEIGHTS="gist embed"
 RUN python deploy/bake.py $WEIGHTS
 
 FROM runtime AS cpu
 COPY --from=cpu-dependencies /opt/env /opt/env
 COPY --from=package /package /
 USER 10001:10001
-ARG WEIGHTS=gist
+ARG WEIGHTS="gist embed"
 RUN python deploy/bake.py $WEIGHTS

@@ -9,10 +9,13 @@ import time
 from clipgist import storage
 from clipgist.messages import strerror
 from clipgist.models.folder import CARD
+from clipgist.settings.builtin import PREFIX
 
 
 def obstacle(model: str) -> str | None:
     """The card is the last of a model to be written."""
+    if model.startswith(PREFIX):
+        return None
     try:
         return None if storage.stat(f"{storage.absolute(model)}/{CARD}") else f"it has no {CARD} yet"
     except OSError as error:

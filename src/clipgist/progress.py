@@ -3,8 +3,10 @@
 import math
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
+from typing import ClassVar, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
@@ -25,6 +27,8 @@ def format_rate(rate: float) -> str:
 class Progress:
     """Displays a command's progress, as a context manager. It shows nothing unless `shown`."""
 
+    _open: ClassVar[list["Progress"]] = []
+
     def __init__(self, *, shown: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
         self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
@@ -44,11 +48,27 @@ class Progress:
 
     def __enter__(self) -> Self:
         self._bar.start()
+        if self._live:
+            self._open.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._live:
+            self._open.remove(self)
             self._bar.stop()
+
+    @classmethod
+    @contextmanager
+    def active(cls) -> Iterator["Progress"]:
+        """Give the display that is on the screen, or else a new one. Two would overwrite each other."""
+        if not (shown := cls._open[-1:]):
+            with cls() as display:
+                yield display
+            return
+        try:
+            yield shown[0]
+        finally:
+            shown[0]._bar.reset(shown[0]._task, description="")
 
     def note(self, message: str) -> None:
         """Print a line that stays, above the bar."""
@@ -58,6 +78,12 @@ class Progress:
         """Say what is being waited for."""
         self._bar.update(self._task, description=escape_control_chars(description))
         self._log(description)
+
+    def part(self, description: str, share: float) -> None:
+        """Show that a share of the work, from 0 to 1, is done."""
+        # A full bar would stop its spinner.
+        self._bar.update(self._task, completed=min(share, 0.999), total=1)
+        self.stage(description)
 
     def clips(self, done: int, total: int) -> None:
         """Show how many clips are done, with the recent rate and the time left."""

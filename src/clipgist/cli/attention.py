@@ -4,22 +4,25 @@ from typing import Annotated
 
 import typer
 
-from clipgist.cli.options import ForceOption, ModelOption
+from clipgist.cli.options import ForceOption, ModelOption, QueryOption
 from clipgist.cli.output import show, warn
 from clipgist.cli.score import CaptionOption
+from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.tables.writing import to_json
 
 
 def attention(
     video: Annotated[str, typer.Argument(metavar="VIDEO", help="One file.")],
-    model: ModelOption,
     out: Annotated[
         str, typer.Option(metavar="FILE", help=".json for the numbers, .png for a sheet, .mp4 for a video.")
     ],
+    model: ModelOption = HIGHLIGHTS,
+    query: QueryOption = None,
     caption: CaptionOption = None,
     force: ForceOption = False,
 ) -> None:
-    """Show where in the picture a model finds its score."""
+    """Show where in the picture a model finds its score. The built-in models show predicted gaze."""
+    from clipgist.models.batch_scoring import scoring_progress
     from clipgist.models.folder import CARD
     from clipgist.models.model import load_model
     from clipgist.store.output_kinds import ATTENTION
@@ -27,7 +30,11 @@ def attention(
 
     file = claim_file(out, ATTENTION, inputs=[video, f"{model}/{CARD}"], force=force)
     kind = file.format
-    result = load_model(model).attention(video, pictures=kind != "json", caption=caption or ())
+    loaded = load_model(model)
+    with scoring_progress(video) as progress:
+        result = loaded.attention(
+            video, pictures=kind != "json", caption=caption or (), query=query, progress=progress
+        )
     if kind == "json":
         data = to_json(result.as_dict()).encode()
     else:

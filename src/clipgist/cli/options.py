@@ -11,7 +11,17 @@ from clipgist.settings.base import ARGUMENTS, FORCE_HELP, REPEATED, Settings, fl
 
 StoreArgument = Annotated[str, typer.Argument(metavar="STORE", help="A folder, or an s3:// or gs:// prefix.")]
 ModelOption = Annotated[
-    str, typer.Option("--model", metavar="MODEL", help="A folder that `clipgist train` wrote.")
+    str,
+    typer.Option(
+        "--model", metavar="MODEL", help="A folder that `clipgist train` wrote, or builtin:memorability."
+    ),
+]
+QueryOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT",
+        help="What to look for, as in 'a goal'. By default, the title in a video's .info.json.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, with nothing left out.")]
 ForceOption = Annotated[bool, typer.Option("--force", help=FORCE_HELP)]

@@ -4,16 +4,18 @@ from typing import Annotated
 
 import typer
 
-from clipgist.cli.options import ForceOption, JsonOption, ModelOption, StoreArgument
+from clipgist.cli.options import ForceOption, JsonOption, ModelOption, QueryOption, StoreArgument
 from clipgist.cli.output import format_metrics, say, show, warn
 from clipgist.messages import plural
+from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.tables.writing import to_json
 
 
 def predict(
     store: StoreArgument,
-    model: ModelOption,
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .parquet or .csv.")],
+    model: ModelOption = HIGHLIGHTS,
+    query: QueryOption = None,
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
@@ -21,7 +23,7 @@ def predict(
     from clipgist.models import prediction
     from clipgist.models.model import load_model
 
-    result = prediction.predict(store, load_model(model), out, force=force)
+    result = prediction.predict(store, load_model(model), out, query=query, force=force)
     if as_json:
         fields = {name: value for name, value in vars(result).items() if name != "table"}
         say(to_json({"clips": result.table.num_rows} | fields))

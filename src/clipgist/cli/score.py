@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from clipgist import storage
-from clipgist.cli.options import ForceOption, ModelOption
+from clipgist.cli.options import ForceOption, ModelOption, QueryOption
 from clipgist.cli.output import say, warn
 from clipgist.errors import ClipgistError, UsageError
 from clipgist.messages import plural
+from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.tables.writing import to_csv, to_json
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ CaptionOption = Annotated[
 
 def score(
     videos: Annotated[list[str], typer.Argument(metavar="VIDEO...", help="Files, folders or globs.")],
-    model: ModelOption,
+    model: ModelOption = HIGHLIGHTS,
+    query: QueryOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one line a video.")] = False,
     csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write every clip's score.")] = None,
     plot: Annotated[
@@ -62,7 +64,7 @@ def score(
     name_counts = Counter(named.values())
     rows = []
     failed = False
-    for result in score_many(loaded, named, caption or ()):
+    for result in score_many(loaded, named, caption or (), query):
         if isinstance(result, ClipgistError):
             say(f"Error: {result}", err=True)
             failed = True
@@ -111,6 +113,8 @@ def _print_timeline(result: "VideoScore", top: int, name: str) -> None:
             flags = ", ".join(dict.fromkeys(flag for clip in group for flag in clip.flag_names))
             times = f"{clock(group[0].start_s):>7} to {clock(group[-1].end_s):>7}"
             say(f"  {times} {mean:7.3f}  {bar:<{_BAR}}  {flags}".rstrip())
+        if result.query:
+            say(f"Looked for: {result.query}")
         if top:
             moments = ", ".join(f"{clock(c.start_s)} ({c.score:.3f})" for c in result.top_moments(top))
             say(f"Top moments: {moments or 'none stands out'}")

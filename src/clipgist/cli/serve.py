@@ -11,13 +11,15 @@ from clipgist.cli.options import options_from
 from clipgist.cli.output import say
 from clipgist.settings.serve import ServeSettings
 
+_MODELS = f"{ServeSettings.model_fields['model'].description}  [default: the built-in models]"
+
 
 @options_from(ServeSettings)
 def serve(
     *,
     model: Annotated[
         list[str] | None,
-        typer.Option("--model", metavar="MODEL...", help=ServeSettings.model_fields["model"].description),
+        typer.Option("--model", metavar="MODEL...", help=_MODELS),
     ] = None,
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     **settings: Any,

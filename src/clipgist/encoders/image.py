@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from torch.nn import functional
 from clipgist.encoders.device import best_device
 from clipgist.encoders.weights import Weights, images_at_once
 from clipgist.errors import ClipgistError, UsageError
+
+T = TypeVar("T")
 
 # For an encoder that takes any size and cuts it into a fixed number of patches.
 _FREE_SIDE = 256
@@ -38,19 +40,20 @@ class ImageEncoder:
     """Encodes whole pictures in the size and normalisation that the encoder asks for. Threads may share it.
 
     Attributes:
+        device: Where it runs.
         image_size: The side, in pixels, of the square pictures to give it.
         size: The length of its pooled output.
     """
 
     def __init__(self, weights: Weights, device: torch.device | None = None) -> None:
-        self._device = device or best_device()
-        self.batch_size = images_at_once(on_gpu=self._device.type == "cuda")
+        self.device = device or best_device()
+        self.batch_size = images_at_once(on_gpu=self.device.type == "cuda")
         is_timm = "architecture" in weights.config()
         try:
-            self._backbone = (_TimmBackbone if is_timm else _TransformersBackbone)(weights, self._device)
+            self._backbone = (_TimmBackbone if is_timm else _TransformersBackbone)(weights, self.device)
             self.image_size = max(self._backbone.input_size)
             with torch.inference_mode():
-                pooled, hidden = self._backbone.forward(_test_image(self._backbone.input_size, self._device))
+                pooled, hidden = self._backbone.forward(_test_image(self._backbone.input_size, self.device))
                 self._has_grid = self._finds_grid(hidden, pooled.shape[1])
         except _MISFITS as error:
             problem = str(error).strip().partition("\n")[0]
@@ -67,19 +70,32 @@ class ImageEncoder:
             N x `size` pooled vectors. Then, if `cells` is set and the encoder has a grid, N x rows x
             columns x `size` vectors, shifted so that their mean is the pooled vector.
         """
-        pixels = torch.from_numpy(images).to(self._device).permute(0, 3, 1, 2).float()
+        wants_grid = cells and self._has_grid
+        pooled, grid = self._run(lambda pixels: self._encode(pixels, wants_grid), images)
+        return pooled.cpu().numpy(), None if grid is None else grid.cpu().numpy()
+
+    @torch.inference_mode()
+    def layers(self, images: NDArray[Any]) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """Return the pooled vectors, and N x tokens x channels from the embeddings and from each block.
+
+        They stay on `device`. Only an encoder of transformers has them.
+        """
+        assert isinstance(self._backbone, _TransformersBackbone)
+        return self._run(self._backbone.layers, images)
+
+    def _run(self, forward: Callable[[Tensor], tuple[Tensor, T]], images: NDArray[Any]) -> tuple[Tensor, T]:
+        pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float()
         if images.dtype == np.uint8:
             pixels /= 255
         if pixels.shape[2:] != self._backbone.input_size:
             pixels = functional.interpolate(
                 pixels, self._backbone.input_size, mode="bilinear", antialias=True
             )
-        wants_grid = cells and self._has_grid
         with torch.autocast("cuda", torch.float16, enabled=pixels.is_cuda):
-            pooled, grid = self._encode(pixels, wants_grid)
-        if pixels.is_cuda and not pooled.isfinite().all():  # Some networks overflow in float16.
-            pooled, grid = self._encode(pixels, wants_grid)
-        return pooled.cpu().numpy(), None if grid is None else grid.cpu().numpy()
+            outputs = forward(pixels)
+        if pixels.is_cuda and not outputs[0].isfinite().all():  # Some networks overflow in float16.
+            outputs = forward(pixels)
+        return outputs
 
     def _encode(self, pixels: Tensor, wants_grid: bool) -> tuple[Tensor, Tensor | None]:
         pooled, hidden = self._backbone.forward(pixels)
@@ -160,10 +176,16 @@ class _TransformersBackbone:
         pooled: Tensor = self._projection(self._pooling(grid.flatten(0, 2)[:, None]))
         return pooled.reshape(*grid.shape[:3], -1)
 
-    def _run_tower(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def layers(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        outputs = self._tower(**self._inputs(images), output_hidden_states=True)
+        return self._projection(outputs.pooler_output).float(), outputs.hidden_states
+
+    def _inputs(self, images: Tensor) -> Any:
         as_they_are = {"do_resize": False, "do_center_crop": False} if self._takes_pictures else {}
-        inputs = self._processor(255 * images, return_tensors="pt", **as_they_are).to(images.device)
-        outputs = self._tower(**inputs)
+        return self._processor(255 * images, return_tensors="pt", **as_they_are).to(images.device)
+
+    def _run_tower(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self._tower(**self._inputs(images))
         hidden = outputs.last_hidden_state
         pooled = getattr(outputs, "pooler_output", None) if self._has_pooler else None
         if pooled is None:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from clipgist.encoders.gpu import gpu_problem
 from clipgist.encoders.keywords.request import Route, VLMBackend
-from clipgist.encoders.weights import Weights
+from clipgist.encoders.weights import EMBED_WEIGHTS, Weights
 
 if TYPE_CHECKING:
+    from clipgist.encoders.gaze import GazeEncoder
     from clipgist.encoders.gist import GistEncoder
     from clipgist.encoders.grids import GridEncoder
     from clipgist.encoders.image import ImageEncoder
@@ -66,6 +67,14 @@ def image_encoder(weights: Weights) -> "ImageEncoder":
     from clipgist.encoders.image import ImageEncoder
 
     return ImageEncoder(weights)
+
+
+@load_once
+def gaze_encoder() -> "GazeEncoder":
+    """Return the default image encoder, with the read-out that predicts gaze."""
+    from clipgist.encoders.gaze import GazeEncoder
+
+    return GazeEncoder(image_encoder(EMBED_WEIGHTS))
 
 
 @load_once

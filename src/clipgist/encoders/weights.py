@@ -46,9 +46,13 @@ class Weights(NamedTuple):
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
+        from clipgist.encoders.downloading import download_missing
+
         if not os.path.isabs(self.model):
             disable_progress_bars()
             with self._downloading():
+                if not self._is_cached():
+                    download_missing(self.model, self.revision, _SAFE_FILES)
                 return snapshot_download(self.model, revision=self.revision, allow_patterns=_SAFE_FILES)
         if not os.path.isdir(self.model):
             raise ClipgistError(f"the folder {self.model}, which holds a network's weights, is not here")
@@ -79,18 +83,38 @@ class Weights(NamedTuple):
         with self._downloading():
             return hf_hub_download(self.model, _SINGLE, revision=self.revision, dry_run=True).file_size or 0
 
+    def _is_cached(self) -> bool:
+        from huggingface_hub import try_to_load_from_cache
+
+        names = (_SINGLE, f"{_SINGLE}.index.json")
+        return any(
+            isinstance(try_to_load_from_cache(self.model, name, revision=self.revision), str)
+            for name in names
+        )
+
     @contextmanager
     def _downloading(self) -> Iterator[None]:
+        from huggingface_hub.errors import DryRunError
+
         try:
             yield
         except Exception as error:
             name = (
                 "name" if "/" in self.model else "name, which usually has an owner as in openai/whisper-tiny,"
             )
+            cause = error.__cause__ if isinstance(error, DryRunError) else error
+            size = f" ({_SIZES[self]})" if self in _SIZES else ""
+            revision = f" --revision {self.revision}" if self.revision else ""
             raise ClipgistError(
-                f"cannot get the weights of {self.model} from Hugging Face: {error}\n"
-                f"Check the {name} and the network, or set HF_HOME to a cache that holds them."
+                f"cannot get the weights of {self.model} from Hugging Face: {cause}\n"
+                f"Check the {name} and the network, or set HF_HOME to a cache that holds them. "
+                f"To fill one{size} on a machine with a network, run: hf download {self.model}{revision}"
             ) from error
+
+
+def packaged(name: str) -> Path:
+    """Return the path of a file of the built-in models, which come inside the package."""
+    return Path(__file__).parent.parent / "weights" / name
 
 
 def _checksum(folder: str) -> str:
@@ -112,6 +136,7 @@ EMBED_WEIGHTS = Weights("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50
 VGGISH = Weights("vggish", "10086976")
 """The revision is the start of the released file's SHA-256."""
 _PINNED = dict([GIST_WEIGHTS, EMBED_WEIGHTS, SMALL_VLM])
+_SIZES = {EMBED_WEIGHTS: "1.5 GB"}
 
 RESNET_CHANNELS = 2048
 RESNET_CELLS = 7

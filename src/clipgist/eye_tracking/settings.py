@@ -81,7 +81,9 @@ class GazeSettings(Settings):
     videos: Location = Field(description="The folder of the videos or images that were shown.")
     out: Location = Field(description="The folder for report.html, results.json and the tables.")
     force: Force = False
-    model: Location | None = Field(None, description="A folder that `clipgist train` wrote.")
+    model: Location | None = Field(
+        None, description="A folder that `clipgist train` wrote, or builtin:highlights for predicted gaze."
+    )
     maps: Location | None = Field(
         None, description="Another model's maps: a folder with an array for each video, or one .npz."
     )

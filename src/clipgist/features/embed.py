@@ -1,7 +1,7 @@
 """Embed: an image encoder's features of sharp frames, taken at a steady step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from clipgist.encoders import networks
 from clipgist.encoders.weights import EMBED_WEIGHTS, Weights
 from clipgist.errors import UsageError
-from clipgist.features.base import DecodedClip, Encoder, Feature, FeatureRequest, Needs, Row, vector_schema
+from clipgist.features.base import (
+    NOT_STORED,
+    DecodedClip,
+    Encoder,
+    Feature,
+    FeatureRequest,
+    Needs,
+    Row,
+    vector_schema,
+)
 from clipgist.features.pictures import Picture, encode_pictures
 from clipgist.video.sampling import Steps
 from clipgist.video.spans import microseconds
@@ -35,6 +44,8 @@ class Embed(Feature):
     image_size: int = 224
     size: int = 768
     seconds: float = _SECONDS
+    gaze: bool = field(default=False, metadata=NOT_STORED)
+    """Whether its `cells` are predicted gaze, as for the built-in models. Only the default encoder has it."""
 
     def __post_init__(self) -> None:
         if not (self.seconds >= 0.01 and self.image_size > 0):
@@ -75,7 +86,8 @@ class Embed(Feature):
         self.weights.folder()
 
     def load(self) -> Encoder:
-        return partial(encode_pictures, networks.image_encoder(self.weights))
+        network = networks.gaze_encoder() if self.gaze else networks.image_encoder(self.weights)
+        return partial(encode_pictures, network)
 
     def encode_text(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return networks.query_encoder(self.weights).encode(texts)

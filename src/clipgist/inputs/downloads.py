@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from clipgist import storage
 from clipgist.errors import ClipgistError
@@ -55,6 +55,12 @@ def info_file_of(location: str) -> str:
     beside = os.path.splitext(location)[0] + INFO_SUFFIX
     download = download_of(location)
     return download + INFO_SUFFIX if download and not _exists(beside) else beside
+
+
+def title_of(location: str) -> str:
+    """Return the title in a video's .info.json sidecar. It is empty if there is none."""
+    title = _read_info(info_file_of(location)).get("title")
+    return title if isinstance(title, str) else ""
 
 
 def sort_streams(videos: Sequence[str], sounds: Sequence[str], is_known: Callable[[str], bool]) -> Streams:
@@ -113,10 +119,17 @@ def _exists(location: str) -> bool:
         return False
 
 
+def _read_info(location: str) -> dict[str, Any]:
+    """Return an info file's fields, or none if it is missing or broken. Labelling reports a broken one."""
+    with suppress(ClipgistError, ValueError, TypeError, RecursionError):
+        return dict(json.loads(storage.read_given(location, _MAX_INFO_BYTES)))
+    return {}
+
+
 def _format_ids(download: str) -> set[str]:
-    """Return the formats that a download's info file names. Labelling reports an info file that is broken."""
-    with suppress(ClipgistError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        info = json.loads(storage.read_given(download + INFO_SUFFIX, _MAX_INFO_BYTES))
+    """Return the formats that a download's info file names."""
+    info = _read_info(download + INFO_SUFFIX)
+    with suppress(TypeError, AttributeError):
         formats = [info, *(info.get("requested_formats") or ()), *(info.get("formats") or ())]
         return {name for entry in formats for name in str(entry.get("format_id") or "").split("+") if name}
     return set()

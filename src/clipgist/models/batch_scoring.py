@@ -2,16 +2,24 @@
 
 import posixpath
 import re
+import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 
 from clipgist import storage
 from clipgist.cpus import cores
 from clipgist.errors import ClipgistError, VideoError
+from clipgist.extraction.decoding import probe
 from clipgist.inputs.sources import find_files
-from clipgist.models.model import Caption, Model
+from clipgist.models.model import Caption, Model, OnProgress
 from clipgist.models.scores import VideoScore
+from clipgist.progress import Progress
+from clipgist.settings.extract import STALL_SECONDS
+from clipgist.video.process import DecoderLostError, decoder_pool
+from clipgist.video.spans import SECOND, clock
 
 
 def name_videos(sources: Sequence[str]) -> dict[str, str]:
@@ -42,27 +50,67 @@ def _folder_of(source: str) -> str:
 
 
 def score_many(
-    model: Model, videos: Mapping[str, str], caption: Caption = ()
+    model: Model, videos: Mapping[str, str], caption: Caption = (), query: str | None = None
 ) -> Iterator[VideoScore | ClipgistError]:
     """Yield each video's score in order. A bad file yields its error, and the rest go on.
 
-    `videos` has each video's name by its location.
+    `videos` has each video's name by its location. A terminal shows how far the next one has got.
     """
     workers = min(cores(), len(videos))
+    watched: dict[str, OnProgress] = {}
+
+    def report(location: str, done_s: float) -> None:
+        if progress := watched.get(location):
+            progress(done_s)
 
     def score(location: str) -> VideoScore | ClipgistError:
         try:
-            return model.score(location, name=videos[location], threads=cores() // workers, caption=caption)
+            return model.score(
+                location,
+                name=videos[location],
+                threads=cores() // workers,
+                caption=caption,
+                query=query,
+                progress=partial(report, location),
+            )
         except VideoError as error:
             return error
 
-    if workers == 1:
-        yield from map(score, videos)
-        return
     pool = ThreadPoolExecutor(workers)
-    waiting: deque[Future[VideoScore | ClipgistError]] = deque(pool.submit(score, video) for video in videos)
+    # With one worker, the caller's thread scores, so that Ctrl-C stops it at once.
+    waiting = deque(
+        partial(score, video) if workers == 1 else pool.submit(score, video).result for video in videos
+    )
     try:
-        while waiting:
-            yield waiting.popleft().result()
+        for location in videos:
+            with scoring_progress(location) as watched[location]:
+                result = waiting.popleft()()
+            del watched[location]
+            yield result
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def scoring_progress(location: str) -> Iterator[OnProgress]:
+    """Show in a terminal how much of a video is scored. Give the function to call with those seconds."""
+    shown = sys.stderr.isatty()
+    name = storage.printable(posixpath.basename(location))
+    length_s = cache(lambda: _length_s(location))
+
+    def show(done_s: float) -> None:
+        if shown:
+            total_s = max(length_s(), done_s)
+            display.part(f"Scoring {name}: {clock(done_s)} of {clock(total_s)}", done_s / total_s)
+
+    with Progress(shown=shown) as display:
+        display.stage(f"Scoring {name}")
+        yield show
+
+
+def _length_s(location: str) -> float:
+    """Return a video's length, or 0 if that cannot be read. Scoring then names the cause."""
+    with suppress(ClipgistError, DecoderLostError, OSError), decoder_pool.borrow() as child:
+        [(_, duration)] = child.stream(probe, storage.absolute(location), stall_seconds=STALL_SECONDS)
+        return duration / SECOND
+    return 0

@@ -1,7 +1,7 @@
 """Defines model.json, which says what a model is, what it learnt from, and how well it did."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -57,12 +57,23 @@ class Training(_Part):
     """A network's count of examples, each epoch's metrics, and the epoch whose weights were kept."""
 
 
+class About(_Part):
+    """Says where a built-in model comes from, and what it may be used for."""
+
+    summary: str
+    data: str
+    credit: str
+    terms: str
+    figures: list[str]
+    limits: list[str]
+
+
 class ModelCard(_Part):
     """Holds the contents of model.json."""
 
     format_version: int = FORMAT_VERSION
     kind: str
-    target: Target
+    target: Target | Literal["highlight"]
     warnings: list[str]
     clips: Cutting
     pathways: list[str] = Field(min_length=1)
@@ -72,6 +83,8 @@ class ModelCard(_Part):
     """The metrics on held-out videos, or None where there were too few."""
     trained_on: Training
     seen: list[SeenVideo]
+    about: dict[str, About] | None = None
+    """For a built-in model, the cards of its `score` and of its `gaze`."""
 
     @field_validator("warnings")
     @classmethod

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,22 +23,36 @@ from clipgist.extraction.local import local_pass
 from clipgist.extraction.outcome import FAILED, outcome_of
 from clipgist.extraction.spec import CLIPS, PREVIEWS, ChunkResult, Clip, ExtractionSpec, Output, outputs_of
 from clipgist.features.base import Feature, Row, split_pathway, steps_of
+from clipgist.inputs.downloads import title_of
 from clipgist.inputs.sources import sounds_beside
 from clipgist.messages import plural
-from clipgist.models import folder
+from clipgist.models import builtin, folder
 from clipgist.models.card import FOOTAGE_TENSORS, ModelCard
 from clipgist.models.kinds.base import EncodedClip, ModelKind
 from clipgist.models.kinds.registry import MODEL_KINDS
 from clipgist.models.scores import Attention, ClipScore, ScoreOptions, VideoScore
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
+from clipgist.settings.builtin import HIGHLIGHTS, MAX_QUERY_CHARACTERS
 from clipgist.video.from_array import save_frames
 from clipgist.video.spans import FULL, SECOND, ClipGrid
 
 Caption = str | Sequence[str]
 """One or more descriptions of a video."""
 
+OnProgress = Callable[[float], None]
+
 _FLAT = "This model has no grid of the picture, so it cannot say where it looked, and its attention is flat."
+
+
+class _Pass(NamedTuple):
+    """Holds what one call of `score` or `attention` asks for."""
+
+    name: str | None
+    threads: int | None
+    options: ScoreOptions
+    pictures: bool
+    progress: OnProgress | None
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,7 @@ class Model:
     card: ModelCard
     tensors: folder.Tensors
     location: str
-    """The folder that it was loaded from. A model can be given wherever that path is asked for."""
+    """Its folder, or its name if it is built in. A model can be given wherever that is asked for."""
     routed_features: Mapping[str, Feature] | None = None
     """Its features, once `routed` has decided where their language models run. A card never says."""
 
@@ -68,6 +82,8 @@ class Model:
         name: str | None = None,
         threads: int | None = None,
         caption: Caption = (),
+        query: str | None = None,
+        progress: OnProgress | None = None,
     ) -> VideoScore:
         """Score every clip of a video, to its end.
 
@@ -78,11 +94,15 @@ class Model:
             name: What the result calls the video. By default, its file's name.
             threads: How many threads decode it. By default, one for each core.
             caption: Descriptions of the video, for a model that reads them.
+            query: What to look for, as in "a goal", with `builtin:highlights`. By default it is the title in
+                the file's .info.json, if there is one. An empty text turns that off.
+            progress: Called after each clip, with the seconds of video that are done.
 
         Raises:
             VideoError: Nothing of the video could be scored.
         """
-        return self._run(video, fps, name, threads, self.options(caption), pictures=False)
+        options = self.options(caption, self._query_for(video, query))
+        return self._run(video, fps, _Pass(name, threads, options, pictures=False, progress=progress))
 
     def attention(
         self,
@@ -92,8 +112,10 @@ class Model:
         pictures: bool = True,
         reverse: bool = False,
         caption: Caption = (),
+        query: str | None = None,
+        progress: OnProgress | None = None,
     ) -> VideoScore:
-        """Score every clip, and say where the model looked in each.
+        """Score every clip, and say where the model looked in each. A built-in one gives predicted gaze.
 
         Args:
             video: A video or an image, as `score` takes it.
@@ -101,22 +123,39 @@ class Model:
             pictures: Whether to keep each clip's average image, on which attention is drawn.
             reverse: Whether a network gets each clip's frames last first. They are reported in that order.
             caption: Descriptions of the video, for a model that reads them.
+            query: What to look for, as `score` takes it.
+            progress: Called after each clip, with the seconds of video that are done.
         """
-        options = self.options(caption)._replace(attention=True, reverse=reverse)
-        return self._run(video, fps, None, None, options, pictures=pictures)
+        options = self.options(caption, self._query_for(video, query))
+        options = options._replace(attention=True, reverse=reverse)
+        return self._run(video, fps, _Pass(None, None, options, pictures, progress))
 
-    def options(self, caption: Caption) -> ScoreOptions:
-        """Return the options for some captions. Raise UsageError if the model has no use for them."""
+    def options(self, caption: Caption = (), query: str = "") -> ScoreOptions:
+        """Return the options for captions and a query. Raise UsageError if the model has no use for them."""
         captions = tuple(filter(None, map(str.strip, [caption] if isinstance(caption, str) else caption)))
         if captions and not self.card.reads_captions:
             raise UsageError(f"the model {self.name} does not read captions; that takes --captions input")
-        return ScoreOptions(captions=captions)
+        query = " ".join(storage.printable(query).split())
+        if query and not self.scorer_class.reads_query:
+            raise UsageError(f"the model {self.name} does not take a query; {HIGHLIGHTS} does")
+        if len(query) > MAX_QUERY_CHARACTERS:
+            raise UsageError(f"a query may have at most {MAX_QUERY_CHARACTERS:,} characters")
+        return ScoreOptions(captions=captions, query=query)
+
+    def default_query(self, location: str) -> str:
+        """Return a video file's title, if it has one and the model can use it."""
+        return title_of(location)[:MAX_QUERY_CHARACTERS] if self.scorer_class.reads_query else ""
+
+    @property
+    def scorer_class(self) -> type[ModelKind]:
+        """Its kind."""
+        return builtin.KINDS.get(self.location) or MODEL_KINDS[self.card.kind]
 
     @cached_property
     def scorer(self) -> ModelKind:
         """The instance of its kind, which holds the weights."""
         weights = {key: tensor for key, tensor in self.tensors.items() if not key.startswith(FOOTAGE_TENSORS)}
-        return MODEL_KINDS[self.card.kind](self.card, weights)
+        return self.scorer_class(self.card, weights)
 
     def routed(self, has_gpus: Callable[[], bool]) -> Self:
         """Return the model ready for these machines. Raise UsageError if they cannot give its keywords."""
@@ -210,6 +249,7 @@ class Model:
             label_std=1 if card.target == "weighted" else card.trained_on.target_std,
             attention_kind="contribution" if is_flat else self.scorer.attention_kind,
             attention_by_frame=self.scorer.attends_by_frame,
+            query=options.query,
         )
 
     @cached_property
@@ -243,36 +283,31 @@ class Model:
     def _routed_locally(self) -> Self:
         return self.routed(networks.has_gpu)
 
-    def _run(
-        self,
-        video: PathLike | ArrayLike,
-        fps: float | None,
-        name: str | None,
-        threads: int | None,
-        options: ScoreOptions,
-        *,
-        pictures: bool,
-    ) -> VideoScore:
+    def _query_for(self, video: PathLike | ArrayLike, query: str | None) -> str:
+        if query is None and isinstance(video, str | os.PathLike):
+            return self.default_query(storage.absolute(os.fspath(video)))
+        return query or ""
+
+    def _run(self, video: PathLike | ArrayLike, fps: float | None, asked: _Pass) -> VideoScore:
         if isinstance(video, str | os.PathLike):
             if fps is not None:
                 raise UsageError(f"fps is for an array of frames; {video} states its frame rate itself")
-            return self._score_file(video, name, threads, options, pictures=pictures)
+            return self._score_file(video, asked)
         with ExitStack() as cleanup:
             temporary = tempfile.mkdtemp(prefix="clipgist-")
             cleanup.callback(shutil.rmtree, temporary, ignore_errors=True)
             path = save_frames(video, fps, temporary)
-            result = self._score_file(path, name or "<array>", threads, options, pictures=pictures)
-            if not (options.attention and result.attention_by_frame):
+            result = self._score_file(path, asked._replace(name=asked.name or "<array>"))
+            if not (asked.options.attention and result.attention_by_frame):
                 return replace(result, location="")
             # Attention is drawn on frames that are read again, so the file lasts as long as the result.
             weakref.finalize(result, cleanup.pop_all().close)
             return result
 
-    def _score_file(
-        self, video: PathLike, name: str | None, threads: int | None, options: ScoreOptions, *, pictures: bool
-    ) -> VideoScore:
+    def _score_file(self, video: PathLike, asked: _Pass) -> VideoScore:
         location = storage.absolute(os.fspath(video))
-        spec = self._routed_locally.spec(attention=options.attention, pictures=pictures)
+        options = asked.options
+        spec = self._routed_locally.spec(attention=options.attention, pictures=asked.pictures)
         if not storage.stat(location):
             problem = (
                 "this is a folder; name one video" if os.path.isdir(location) else "there is no such file"
@@ -281,13 +316,15 @@ class Model:
         needs_sound = any(spec.needs(table).sound for table in spec.features)
         sound = sounds_beside([location]).get(location) if needs_sound else None
         clips = []
-        for item in local_pass(location, spec, threads=threads, sound=sound):
+        for item in local_pass(location, spec, threads=asked.threads, sound=sound):
             if isinstance(item, Clip):
                 clips.append(self.reduce_clip(item, options))
+                if asked.progress:
+                    asked.progress(item.span.end / SECOND)
             else:
                 end = item
         return self.sum_up(
-            name or storage.printable(posixpath.basename(location)), location, clips, end, options
+            asked.name or storage.printable(posixpath.basename(location)), location, clips, end, options
         )
 
 
@@ -310,12 +347,19 @@ def _flat_attention(clip: EncodedClip, score: float) -> Attention:
     return Attention([(clip.start_s + clip.end_s) / 2], [1.0], cells)
 
 
-def load_model(path: PathLike, *, name: str | None = None) -> Model:
-    """Open a model in a folder or on object storage. It is called after its folder unless given a name."""
+def load_model(path: PathLike = HIGHLIGHTS, *, name: str | None = None) -> Model:
+    """Open a model. It is called after its folder unless given a name.
+
+    Args:
+        path: A folder or a prefix that `train` wrote, `builtin:highlights` or `builtin:memorability`.
+        name: What its results call it.
+    """
     if isinstance(path, Model):
         # Its folder may hold a newer model by now.
         return replace(path, name=name) if name else path
-    location = storage.absolute(os.fspath(path))
+    if builtin.is_builtin(given := os.fspath(path)):
+        return Model(name or given, *builtin.load(given), given)
+    location = storage.absolute(given)
     model = Model(name or storage.printable(posixpath.basename(location)), *folder.load(location), location)
     try:
         model.scorer.check()

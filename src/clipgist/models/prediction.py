@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
+from clipgist import storage
 from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import Corpus, labelled_corpus
+from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus
 from clipgist.evaluation.folds import all_held_out
 from clipgist.evaluation.footage import Footage
 from clipgist.evaluation.means import video_means
@@ -18,11 +20,12 @@ from clipgist.models.model import Model, load_model
 from clipgist.models.seen import find_seen
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
+from clipgist.settings.builtin import HIGHLIGHTS, MAX_QUERY_CHARACTERS
 from clipgist.store.card import clip_differences
-from clipgist.store.curves import Curves
+from clipgist.store.curves import Curves, read_heatmaps
 from clipgist.store.output_kinds import PREDICTIONS
 from clipgist.store.outputs import OutputFile, claim_file
-from clipgist.store.reader import open_store
+from clipgist.store.reader import Store, open_store
 from clipgist.store.schemas import CLIP_COLUMNS
 from clipgist.tables.writing import to_csv
 from clipgist.video.flags import Flags
@@ -66,14 +69,20 @@ class Prediction:
 
 
 def predict(
-    store: PathLike, model: PathLike | Model, out: PathLike | None = None, *, force: bool = False
+    store: PathLike,
+    model: PathLike | Model = HIGHLIGHTS,
+    out: PathLike | None = None,
+    *,
+    query: str | None = None,
+    force: bool = False,
 ) -> Prediction:
     """Score every clip of a store from its stored features, and measure the scores against any labels.
 
     Args:
         store: A store that has the model's features.
-        model: A model, or the folder that `train` wrote.
+        model: A model, the folder that `train` wrote, or the name of a built-in one.
         out: A .parquet or .csv file for the scores.
+        query: What to look for, with `builtin:highlights`. By default, each video's title if it has one.
         force: Whether `out` may replace a file that is not an earlier prediction.
     """
     opened = open_store(store)
@@ -81,16 +90,22 @@ def predict(
     file = None if out is None else claim_file(out, PREDICTIONS, force=force)
     card = loaded.card
     curves = Curves(opened)
-    if differences := clip_differences(opened.card, {"clip_seconds": card.clips.clip_seconds}):
+    differences = clip_differences(opened.card, {"clip_seconds": card.clips.clip_seconds})
+    if differences and not loaded.scorer.suits_any_clips:
         raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(differences)}")
-    result = loaded.scorer.score_store(opened, {name: curves.clips[name].to_numpy() for name in CLIP_COLUMNS})
+    clips = {name: curves.clips[name].to_numpy() for name in CLIP_COLUMNS}
+    if query or loaded.scorer.reads_query:
+        clips["query"] = _queries(opened, loaded, query, clips["video_id"])
+    result = loaded.scorer.score_store(opened, clips)
     scores = np.asarray(result.values, float)
     scored = ~np.isnan(scores)
-    labels = curves.targets[card.target]
+    # The built-in highlights are measured against whichever labels the store has.
+    target = default_target(opened, replay_first=True) if card.target == "highlight" else card.target
+    labels = curves.targets[target]
     if card.target == "weighted":
         labels = (labels - card.trained_on.target_mean) / card.trained_on.target_std
     curves.targets |= {"label": labels, "predicted": scores}
-    corpus = labelled_corpus(curves, card.target)
+    corpus = labelled_corpus(curves, target)
     corpus = corpus.where(~np.isnan(corpus["label"] + corpus["predicted"]))
     footage = Footage(opened)
     corpus = footage.grouped(corpus)
@@ -123,6 +138,20 @@ def predict(
         warnings=warnings,
         grouped=footage.describe(corpus),
     )
+
+
+def _queries(store: Store, model: Model, query: str | None, video_ids: NDArray[Any]) -> NDArray[Any]:
+    """Return what to look for in each clip: the query, or without one the title of its video."""
+    if query is not None:
+        return np.full(len(video_ids), model.options(query=query).query, object)
+    titles = {video_id: stored.heatmap.title or "" for video_id, stored in read_heatmaps(store).items()}
+    for file in store.inputs():
+        if not titles.get(file.video_id):
+            titles[file.video_id] = model.default_query(storage.absolute(file.source))
+    queries = {
+        name: model.options(query=title[:MAX_QUERY_CHARACTERS]).query for name, title in titles.items()
+    }
+    return np.array([queries.get(video_id, "") for video_id in video_ids], object)
 
 
 def _metrics(corpus: Corpus) -> dict[str, Any] | None:

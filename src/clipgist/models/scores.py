@@ -23,8 +23,9 @@ _HEATMAP_BINS = 100
 _MOMENT_MARGIN = 0.1
 _UNFLAGGED = Flags(scene_cut=False, dark=False, covered=False)
 
-AttentionKind = Literal["contribution", "attention"]
-"""What the cells of a clip hold: signed shares that add up to its score, or weights that add up to 1."""
+AttentionKind = Literal["contribution", "attention", "gaze"]
+"""What the cells of a clip hold: signed shares that add up to its score, a network's weights that add up to
+1, or the predicted shares of people's gaze, which add up to 1 too."""
 
 
 class ScoreOptions(NamedTuple):
@@ -33,6 +34,8 @@ class ScoreOptions(NamedTuple):
     attention: bool = False
     reverse: bool = False
     captions: tuple[str, ...] = ()
+    query: str = ""
+    """A text that the moments should show."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,8 @@ class VideoScore:
     attention_kind: AttentionKind = "contribution"
     attention_by_frame: bool = False
     """Whether attention belongs on the video's frames, and not on each clip's average image."""
+    query: str = ""
+    """The text that the model looked for, which is the video's title unless another was given."""
 
     def __repr__(self) -> str:
         return short_repr(
@@ -148,6 +153,11 @@ class VideoScore:
     def is_signed(self) -> bool:
         """Whether attention is each cell's signed share of the score, and not weights that add up to 1."""
         return self.attention_kind == "contribution"
+
+    @property
+    def is_gaze(self) -> bool:
+        """Whether the maps say where people are likely to look, and not what made the score."""
+        return self.attention_kind == "gaze"
 
     @property
     def crop(self) -> float:
@@ -218,6 +228,8 @@ class VideoScore:
             "top_moments": [clip.as_dict(attention=False) for clip in self.top_moments(moments)],
             "clips": [clip.as_dict() for clip in self.clips],
         }
+        if self.query:
+            fields["query"] = self.query
         if self.clips[0].attention:
             fields["attention_kind"] = self.attention_kind
             fields["attention_by_frame"] = self.attention_by_frame

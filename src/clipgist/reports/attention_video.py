@@ -12,11 +12,11 @@ import av
 import cv2
 import numpy as np
 
-from clipgist.models.plots import frame_overlay
+from clipgist.models.plots import frame_overlay, gaze_overlay
 from clipgist.models.plots.average_overlay import average_image, overlay, strongest
 from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.store.output_kinds import ATTENTION
-from clipgist.video.frames import read_frame_index, read_frames
+from clipgist.video.frames import FrameIndex, read_frame_index, read_frames
 from clipgist.video.spans import clock
 from clipgist.video.stills import Pixels
 
@@ -34,7 +34,8 @@ Pictures = Iterator[tuple[float, Pixels]]
 
 def attention_video(result: VideoScore) -> bytes:
     """Return an MP4 as long as the video, which at each time shows the nearest clip's attention."""
-    pictures = _frames(result) if result.attention_by_frame else _averages(result)
+    draw = _gaze if result.is_gaze else _frames if result.attention_by_frame else _averages
+    pictures = draw(result)
     with av.open(file := io.BytesIO(), "w", format="mp4") as container:
         # Unlike a comment, this tag is not carried into a video that is edited from this one.
         container.metadata["encoding_tool"] = ATTENTION.mark
@@ -74,10 +75,7 @@ def _frames(result: VideoScore) -> Pictures:
     frame_index = read_frame_index(result.location)
     changes = _changes(result)
     size = _size(frame_index.width, frame_index.height)
-    rate = min(max(_MAX_FRAMES / result.duration_s, 1), _MAX_RATE)
-    indices = sorted(
-        {frame_index.frame_at(time) for time in np.arange(0.5 / rate, result.duration_s, 1 / rate)} | {0}
-    )
+    indices = sorted(_shown_frames(result, frame_index))
 
     @lru_cache(1)
     def layers(number: int, step: int) -> tuple[frame_overlay.Tint, Pixels]:
@@ -91,6 +89,30 @@ def _frames(result: VideoScore) -> Pictures:
         step = np.abs(np.array(frame_overlay.weights_of(result.clips[number]).times_s) - time).argmin()
         tint, below = layers(number, int(step))
         yield time, np.vstack([tint(np.asarray(cv2.resize(image, size), np.uint8)), below])
+
+
+def _gaze(result: VideoScore) -> Pictures:
+    """Yield the video's own frames under predicted gaze, which follows the motion between its maps."""
+    frame_index = read_frame_index(result.location)
+    changes = _changes(result)
+    size = _size(frame_index.width, frame_index.height)
+    maps = {
+        frame_index.frame_at(time): shares
+        for weights in map(frame_overlay.weights_of, result.clips)
+        for time, shares in zip(weights.times_s, weights.spatial, strict=True)
+    }
+    indices = sorted(_shown_frames(result, frame_index) | maps.keys())
+    caption = lru_cache(1)(lambda number: _caption(result, result.clips[number]))
+    frames = read_frames(result.location, indices, frame_overlay.SHAPE)
+    for index, image, heat in gaze_overlay.follow(frames, maps):
+        time = frame_index.time_s(index)
+        marked = gaze_overlay.draw(np.asarray(cv2.resize(image, size), np.uint8), heat)
+        yield time, np.vstack([marked, caption(bisect(changes, time))])
+
+
+def _shown_frames(result: VideoScore, frame_index: FrameIndex) -> set[int]:
+    rate = min(max(_MAX_FRAMES / result.duration_s, 1), _MAX_RATE)
+    return {0, *map(frame_index.frame_at, np.arange(0.5 / rate, result.duration_s, 1 / rate))}
 
 
 def _changes(result: VideoScore) -> list[float]:
@@ -115,7 +137,7 @@ def _bars(clip: ClipScore, now: int) -> Pixels:
 
 def _caption(result: VideoScore, clip: ClipScore) -> Pixels:
     """Draw the caption under a picture: the clip's time, score and flags, and any warnings."""
-    flags = ", ".join(clip.flag_names)
+    flags = ", ".join([*(["predicted gaze"] if result.is_gaze else []), *clip.flag_names])
     lines = [f"{clock(clip.start_s)} to {clock(clip.end_s)}   score {clip.score:.2f}   {flags}"]
     lines += [line for text in result.warnings for line in textwrap.wrap(text, _LINE_CHARACTERS)]
     band = np.zeros((_LINE_HEIGHT * len(lines) + 8, _WIDTH, 3), np.uint8)

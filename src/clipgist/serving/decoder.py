@@ -15,7 +15,7 @@ from clipgist.extraction.local import working_ahead
 from clipgist.extraction.spec import Clip, VideoChunk
 from clipgist.messages import strerror
 from clipgist.models.model import Model
-from clipgist.models.scores import ScoreOptions, VideoScore
+from clipgist.models.scores import VideoScore
 from clipgist.serving.answers import answer
 from clipgist.serving.jobs import Answer, Job, UploadNotLocalError
 from clipgist.serving.loopback import stay_on_loopback
@@ -72,7 +72,7 @@ class Decoder:
             return answer(self._score(job, path, abandoned), job.output)
 
     def _score(self, job: Job, path: str, abandoned: threading.Event) -> VideoScore:
-        options = ScoreOptions(attention=job.output != "score", captions=job.captions)
+        options = job.options._replace(attention=job.output != "score")
         model = self._models[job.model]
         threads = max(self._cores // max(self._active, 1), 1)
         spec = model.spec(attention=options.attention, pictures=job.output not in ("score", "attention"))

@@ -9,9 +9,12 @@ from typing import IO, Any, Literal, NamedTuple, Self
 
 import ray
 
+from clipgist.models.scores import ScoreOptions
+
 Output = Literal["score", "attention", "pictures", "png", "mp4"]
 
 _CHUNK_BYTES = 8 << 20
+_PLAIN = ScoreOptions()
 
 
 class Answer(NamedTuple):
@@ -85,4 +88,4 @@ class Job:
     name: str
     model: str
     output: Output
-    captions: tuple[str, ...] = ()
+    options: ScoreOptions = _PLAIN

@@ -18,6 +18,7 @@ from clipgist.serving.jobs import Output
 from clipgist.serving.middleware import MetricsMiddleware, ReleaseMemoryMiddleware, request_id
 from clipgist.serving.refusals import REFUSALS, ApiError, Code, Problem
 from clipgist.serving.service import ScoringService
+from clipgist.settings.builtin import MAX_QUERY_CHARACTERS
 from clipgist.video.container import MAX_PIXELS
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -62,6 +63,9 @@ Captions = Annotated[
         description="What the video shows, for a model that reads captions.",
     ),
 ]
+TextQuery = Annotated[
+    str, Query(max_length=MAX_QUERY_CHARACTERS, description="What to look for, with builtin:highlights.")
+]
 
 
 def make_app(service: ScoringService, access: Access) -> FastAPI:
@@ -79,7 +83,7 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
 
     app = FastAPI(
         title="clipgist",
-        summary="Post a video, and get its predicted replay curve and where the model looked.",
+        summary="Post a video, and get a score for each moment, and where people or the model look.",
         version=version("clipgist"),
         lifespan=lifespan,
         redoc_url=None,
@@ -89,8 +93,10 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
     app.add_middleware(ReleaseMemoryMiddleware)
     guarded: dict[str, Any] = {"dependencies": [Depends(admit)]}
 
-    async def respond(request: Request, model: str | None, output: Output, caption: list[str]) -> Response:
-        answer = await service.handle(request, model, output, caption)
+    async def respond(
+        request: Request, model: str | None, output: Output, caption: list[str], query: str
+    ) -> Response:
+        answer = await service.handle(request, model, output, caption, query)
         return Response(answer.body, media_type=answer.media_type)
 
     @app.post(
@@ -100,9 +106,11 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
         openapi_extra=_VIDEO_BODY,
         **guarded,
     )
-    async def score(request: Request, caption: Captions, model: ModelName = None) -> Response:
+    async def score(
+        request: Request, caption: Captions, model: ModelName = None, query: TextQuery = ""
+    ) -> Response:
         """Score every clip of a video, to its end."""
-        return await respond(request, model, "score", caption)
+        return await respond(request, model, "score", caption, query)
 
     attention_responses = _error_responses(*_SCORING_ERRORS) | {
         200: {"content": {"image/png": _BINARY, "video/mp4": _BINARY}}
@@ -119,13 +127,14 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
         request: Request,
         caption: Captions,
         model: ModelName = None,
+        query: TextQuery = "",
         format: Literal["json", "png", "mp4"] = "json",
         pictures: Annotated[bool, Query(description="In JSON, add pictures of the top moments.")] = False,
     ) -> Response:
         """Return the scores with where the model looked: as numbers, a sheet, or an overlay video."""
         if format != "json":
-            return await respond(request, model, format, caption)
-        return await respond(request, model, "pictures" if pictures else "attention", caption)
+            return await respond(request, model, format, caption, query)
+        return await respond(request, model, "pictures" if pictures else "attention", caption, query)
 
     @app.get("/v1/models", responses=_error_responses(*_ACCESS_ERRORS, "invalid_parameter"), **guarded)
     async def models() -> schemas.Models:
@@ -133,7 +142,9 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
         return schemas.Models(
             default=service.default_model,
             models=[
-                schemas.ServedModel.model_validate({"name": name, **dict(model.card)})
+                schemas.ServedModel.model_validate(
+                    {"name": name, "reads_query": model.scorer_class.reads_query, **dict(model.card)}
+                )
                 for name, model in service.models.items()
             ],
             limits=schemas.Limits.model_validate(

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from clipgist.models.card import Cutting, Training
+from clipgist.models.card import About, Cutting, Training
 from clipgist.models.scores import AttentionKind
 from clipgist.models.settings import Architecture
 
@@ -27,13 +27,14 @@ class Score(BaseModel):
     video: str = Field(description="The upload's file name.", examples=["clip.mp4"])
     model: str = Field(examples=["replay"])
     kind: str = Field(
-        description="ridge, attention, vivit, or a kind from another package.", examples=["ridge"]
+        description="prompts, ridge, attention, vivit, or a kind from another package.", examples=["ridge"]
     )
     target: str = Field(examples=["heat"])
     score: float = Field(description="The mean over the clips, less the closing one.", examples=[0.42])
     usual_score: float = Field(description="The mean of what the model learnt from.", examples=[0.31])
     warnings: list[str] = Field(description="Reasons not to trust the scores.", examples=[[]])
     duration_s: float = Field(examples=[10])
+    query: str | None = Field(None, description="The text that was looked for, if there was one.")
     top_moments: list[ScoredClip] = Field(
         description="The peaks that stand out, best first. There may be none."
     )
@@ -69,7 +70,8 @@ class Attention(Score):
     top_moments: list[PicturedMoment]  # type: ignore[assignment]
     clips: list[AttendedClip]  # type: ignore[assignment]
     attention_kind: AttentionKind = Field(
-        description="contribution: a clip's cells are signed, and add up to its score. attention: to 1."
+        description="contribution: a clip's cells are signed, and add up to its score. attention: they are "
+        "a network's weights, and add up to 1. gaze: they are predicted shares of people's gaze, likewise."
     )
     attention_by_frame: bool = Field(description="The pictures are the video's frames, and not averages.")
     attention_crop: float = Field(
@@ -94,6 +96,8 @@ class ServedModel(BaseModel):
     network: Architecture | None
     held_out: dict[str, Any] | None
     trained_on: Training
+    reads_query: bool = Field(description="Whether it takes `query`.")
+    about: dict[str, About] | None = Field(description="A built-in model's data, terms, figures and limits.")
 
 
 class Limits(BaseModel):

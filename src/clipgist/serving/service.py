@@ -125,7 +125,12 @@ class ScoringService:
         await asyncio.sleep(_POLL_SECONDS)  # For the last answer to leave the proxy.
 
     async def handle(
-        self, request: Request, model: str | None, output: Output, caption: Sequence[str] = ()
+        self,
+        request: Request,
+        model: str | None,
+        output: Output,
+        caption: Sequence[str] = (),
+        query: str = "",
     ) -> Answer:
         """Receive the request's video, score it, and return the response's content.
 
@@ -134,6 +139,7 @@ class ScoringService:
             model: The name of a model, or None for the default.
             output: What to return.
             caption: What the video shows, for a model that reads captions.
+            query: What to look for, for a model that takes a query.
 
         Raises:
             ApiError: If the request is refused, fails or takes too long.
@@ -144,9 +150,11 @@ class ScoringService:
                 "unknown_model", f"There is no model {model!r}; there are: {', '.join(self.models)}."
             )
         try:
-            captions = self.models[model].options(caption).captions
+            options = self.models[model].options(caption, query)
         except UsageError as error:
-            raise ApiError("invalid_parameter", f"caption: {error}.") from None
+            raise ApiError(
+                "invalid_parameter", f"{'caption' if any(caption) else 'query'}: {error}."
+            ) from None
         self.check_ready()
         if self._uploads_in_flight >= self.settings.max_uploads:
             raise ApiError(
@@ -157,7 +165,7 @@ class ScoringService:
             async with asyncio.timeout(self.settings.timeout_seconds):
                 with tempfile.TemporaryFile() as file:
                     name = await receive_video(request, file, self.settings)
-                    answer = await self._run(Job(Upload.of(file), name, model, output, captions))
+                    answer = await self._run(Job(Upload.of(file), name, model, output, options))
         except TimeoutError:
             limit = self.settings.timeout_seconds
             raise ApiError("timeout", f"The request took longer than the limit of {limit:g} s.") from None

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from clipgist.settings.base import Locations, Settings
+from clipgist.settings.builtin import HIGHLIGHTS, MEMORABILITY
 
 API_KEY = "CLIPGIST_API_KEY"
 
@@ -11,8 +12,9 @@ class ServiceSettings(Settings):
     """Holds the settings of the Ray Serve application, which a Serve config gives as its `args`."""
 
     model: Locations = Field(
+        (HIGHLIGHTS, MEMORABILITY),
         min_length=1,
-        description="Model folders or prefixes, each as PATH or NAME=PATH. The first is the default.",
+        description="Models, each as PATH or NAME=PATH. The first is the default.",
     )
     allow_anonymous: bool = Field(False, description=f"Serve beyond loopback without {API_KEY}.")
     max_upload_mb: float = Field(4000, gt=0, description="The largest upload, in millions of bytes.")

@@ -132,6 +132,12 @@ class Vectors:
 
         A store of any size is read a part at a time.
         """
+        return self.mapped_by_place(pathway, clip_ids, lambda vectors, _: function(vectors))
+
+    def mapped_by_place(
+        self, pathway: str, clip_ids: Collection[str], function: Callable[[Matrix, Indices], Matrix]
+    ) -> Matrix:
+        """Do as `mapped`. The function also gets, for each row, the place of a clip that holds it."""
         places = defaultdict(list)
         for place, keys in enumerate(self._keys_of_clips(pathway, clip_ids)):
             for key in keys:
@@ -149,8 +155,9 @@ class Vectors:
                 for place in places.get(key, ())
             ]
             rows, clips = np.array(pairs, np.intp).reshape(-1, 2).T
-            used, rows = np.unique(rows, return_inverse=True)
-            vectors = function((feature.pool(values) if feature else np.asarray(values, np.float32))[used])
+            used, firsts, rows = np.unique(rows, return_index=True, return_inverse=True)
+            pooled = feature.pool(values) if feature else np.asarray(values, np.float32)
+            vectors = function(pooled[used], clips[firsts])
             if sums is None:
                 sums = np.zeros((len(clip_ids), vectors.shape[1]), np.float32)
             np.add.at(counts, clips, 1)

@@ -55,7 +55,7 @@ def from_model(model: Model, video: VideoFixations, warnings: list[str]) -> Atte
 
     Clips that share a frame are averaged. The model's warnings are added to `warnings`, each only once.
     """
-    result = model.attention(video.location, pictures=False)
+    result = model.attention(video.location, pictures=False, query="")
     by_frame = defaultdict(list)
     crop = result.crop
     warnings += [warning for warning in result.warnings if warning not in warnings]
@@ -70,7 +70,7 @@ def from_model(model: Model, video: VideoFixations, warnings: list[str]) -> Atte
     if not np.ptp(maps, axis=(1, 2)).any():
         crop = 1.0  # Zeros around a constant map would turn it into a centre prior.
     temporal = backwards = None
-    if not result.is_signed and video.frame_index.frame_count > 1:
+    if not (result.is_signed or result.is_gaze) and video.frame_index.frame_count > 1:
         temporal = _temporal(result)
         backwards = _temporal(model.attention(video.location, pictures=False, reverse=True))
     return AttentionMaps(

@@ -69,6 +69,10 @@ class ModelKind(Protocol):
     prefers_replay: ClassVar[bool] = True
     """Whether its default target is replay or memorability, in a store that has both."""
     attention_kind: ClassVar[AttentionKind] = "contribution"
+    reads_query: ClassVar[bool] = False
+    """Whether it takes a text to look for: `options.query`, or the column `query` of a store's clips."""
+    suits_any_clips: ClassVar[bool] = False
+    """Whether it can score a store whose clips are not as long as its own."""
     paper_tables: ClassVar[Mapping[str, Sequence[Any]]] = {}
     """The values of each setting that its paper compares, for `clipgist grid`."""
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from clipgist.models.plots import gaze_overlay
 from clipgist.models.scores import Attention, ClipScore, VideoScore
 from clipgist.video.frames import read_frame_index, read_frames
 from clipgist.video.stills import Pixels, Shape, compress
@@ -18,6 +19,8 @@ OPACITY = 0.65
 
 def legend(result: VideoScore) -> str:
     """Return the sentence that explains the colours."""
+    if result.is_gaze:
+        return gaze_overlay.LEGEND
     if not result.is_signed:
         return "The redder a place, the more of the clip's attention it has."
     outside = " The model does not see outside the white line." if result.crop < 1 else ""
@@ -70,6 +73,8 @@ def frame_tint(result: VideoScore, clip: ClipScore, step: int, size: tuple[int, 
 
 def marked(image: Pixels, result: VideoScore, clip: ClipScore, step: int) -> Pixels:
     """Return one of a clip's frames with its attention drawn over it."""
+    if result.is_gaze:
+        return gaze_overlay.draw(image, gaze_overlay.heat_of(weights_of(clip).spatial[step]))
     return frame_tint(result, clip, step, (image.shape[1], image.shape[0]))(image)
 
 

@@ -16,6 +16,7 @@ from clipgist.video.spans import clock
 
 _SHEET_MOMENTS = 3
 _SHEET_FRAMES = 7
+_GAZE_MOMENTS = 4
 
 
 def timeline_plot(result: VideoScore, file_format: str, moments: int = MOMENTS) -> bytes:
@@ -38,6 +39,8 @@ def timeline_figure(result: VideoScore, moments: int = MOMENTS) -> Figure:
 
 def attention_figure(result: VideoScore) -> Figure:
     """Draw the top moments with their attention, on whichever pictures the model saw."""
+    if result.is_gaze:
+        return _gaze_figure(result)
     return _frames_figure(result) if result.attention_by_frame else _averages_figure(result)
 
 
@@ -61,6 +64,29 @@ def _averages_figure(result: VideoScore) -> Figure:
             plain.set_axis_off()
             marked.set_axis_off()
         bottom.supxlabel(frame_overlay.legend(result), fontsize=9)
+        draw_warnings(figure, result.warnings)
+    return figure
+
+
+def _gaze_figure(result: VideoScore) -> Figure:
+    """Draw the timeline above a frame of each top moment, plain and with predicted gaze."""
+    clips = result.pictured_clips(_GAZE_MOMENTS)
+    images = frame_overlay.frames_at(result, [frame_overlay.weights_of(clip).times_s[0] for clip in clips])
+    shape = (1, 2) if len(clips) == 1 else (2, len(clips))
+    height = shape[0] * min(9 / shape[1] * images[0].shape[0] / images[0].shape[1], 3.5) + 0.7
+    heights = [2.2, height] if len(result.clips) > 1 else [height]
+    with canvas(sum(heights) + 0.3 * len(result.warnings)) as figure:
+        parts = list(figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights).flat)
+        if len(result.clips) > 1:
+            _draw_timeline(parts[0].subplots(), result, len(clips))
+        grid = parts[-1].subplots(*shape).reshape(2, -1)
+        for clip, image, (plain, marked) in zip(clips, images, grid.T, strict=True):
+            plain.imshow(image)
+            plain.set_title(_title(result, clip), fontsize=9)
+            marked.imshow(frame_overlay.marked(image, result, clip, 0))
+            plain.set_axis_off()
+            marked.set_axis_off()
+        parts[-1].supxlabel(frame_overlay.legend(result), fontsize=9)
         draw_warnings(figure, result.warnings)
     return figure
 

@@ -19,6 +19,7 @@ function showWarnings(warnings) {
 function showModel() {
   const model = service.models.find(({ name }) => name === $("model").value);
   $("describe").hidden = model.network?.captions !== "input";
+  $("ask").hidden = !model.reads_query;
   showWarnings(model.warnings);
 }
 
@@ -81,6 +82,7 @@ async function send(file) {
   };
   const query = new URLSearchParams({ model: $("model").value, pictures: true });
   if (!$("describe").hidden) query.set("caption", $("caption").value);
+  if (!$("ask").hidden) query.set("query", $("query").value);
   xhr.open("POST", `v1/attention?${query}`);
   xhr.responseType = "json";
   for (const header of Object.entries(authorization())) xhr.setRequestHeader(...header);
@@ -94,7 +96,7 @@ $("file").onchange = ({ target }) => {
   send(target.files[0]);
   target.value = ""; // So that the same file can be chosen again.
 };
-$("model").onchange = $("caption").onchange = () => (chosen ? send(chosen) : showModel());
+$("model").onchange = $("caption").onchange = $("query").onchange = () => (chosen ? send(chosen) : showModel());
 $("cancel").onclick = () => request.abort();
 $("unlock").onsubmit = (event) => {
   event.preventDefault();

@@ -13,6 +13,7 @@ export function clock(seconds) {
 
 const centre = (clip) => (clip.start_s + clip.end_s) / 2;
 const isSigned = () => result.attention_kind === "contribution";
+const isGaze = () => result.attention_kind === "gaze";
 // For each picture, its cells in one list. Signed shares become distances from the usual.
 const effects = (clip) => {
   const usual = isSigned() ? result.usual_score / clip.spatial.flat(2).length : 0;
@@ -34,6 +35,8 @@ export function showResult(answer, file) {
   strongest = peaks[Math.floor(0.9 * (peaks.length - 1))] || 1;
   $("result").classList.toggle("by-frame", result.attention_by_frame);
   $("result").classList.toggle("signed", isSigned());
+  $("result").classList.toggle("gaze", isGaze());
+  $("shown").textContent = isGaze() ? "Predicted gaze" : "Attention";
   $("result").classList.toggle("cropped", result.attention_crop < 1);
   $("cells").style.setProperty("--crop", result.attention_crop);
   $("cells").height = result.clips[0].spatial[0].length;
@@ -99,9 +102,17 @@ function follow(seconds) {
   $("reading").textContent = `${clock(time)} of ${clock(result.duration_s)}, predicted ${result.target} ${described(clip)}`;
   $("curve").setAttribute("aria-valuenow", time);
   $("curve").setAttribute("aria-valuetext", $("reading").textContent);
-  const cells = result.attention_by_frame ? followFrames(clip) : effects(clip)[0].map((effect) => effect / strongest);
+  const cells = isGaze() ? gazeNow(clip) : result.attention_by_frame ? followFrames(clip) : effects(clip)[0].map((effect) => effect / strongest);
   const pixels = cells.flatMap((cell) => [...(cell >= 0 ? RAISES : LOWERS), 255 * OPACITY * Math.min(Math.abs(cell), 1)]);
   $("cells").getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), $("cells").width), 0, 0);
+}
+
+// Fades from one map to the next, each scaled to its own peak.
+function gazeNow(clip) {
+  const other = result.clips[result.clips.indexOf(clip) + (time < clip.times_s[0] ? -1 : 1)] ?? clip;
+  const share = Math.min(Math.max((time - clip.times_s[0]) / (other.times_s[0] - clip.times_s[0] || Infinity), 0), 1);
+  const [near, far] = [clip, other].map((one) => one.spatial[0].flat()), [nearTop, farTop] = [clip, other].map(peak);
+  return near.map((cell, n) => ((1 - share) * cell) / nearTop + (share * far[n]) / farTop);
 }
 
 // Marks the nearest frame that the model saw, and gives its cells as shares of the clip's strongest.

@@ -1,0 +1,28 @@
+"""Finds a built-in model's code, card and weights by its name."""
+
+import safetensors.numpy
+
+from clipgist.encoders.weights import packaged
+from clipgist.errors import UsageError
+from clipgist.models.builtin.base import Builtin
+from clipgist.models.builtin.highlights import Highlights
+from clipgist.models.builtin.memorability import Memorability
+from clipgist.models.card import ModelCard
+from clipgist.models.folder import Tensors
+from clipgist.settings.builtin import HIGHLIGHTS, MEMORABILITY, PREFIX
+
+KINDS: dict[str, type[Builtin]] = {HIGHLIGHTS: Highlights, MEMORABILITY: Memorability}
+
+
+def is_builtin(location: str) -> bool:
+    """Say whether a model's location is the name of a built-in one, or is meant to be."""
+    return location.startswith(PREFIX)
+
+
+def load(name: str) -> tuple[ModelCard, Tensors]:
+    """Read a built-in model. Raise UsageError if there is none of that name."""
+    if name not in KINDS:
+        raise UsageError(f"there is no model {name}; the built-in ones are {' and '.join(KINDS)}")
+    stem = name.removeprefix(PREFIX)
+    card = ModelCard.model_validate_json(packaged(f"{stem}.json").read_bytes())
+    return card, safetensors.numpy.load(packaged(f"{stem}.safetensors").read_bytes())
