@@ -258,7 +258,7 @@ def read_batches(
         groups = None if window is None else _groups_of(part, window)
         read = list(columns) if window is None else [*columns, "window"]
         for batch in part.iter_batches(batch_rows, groups, read, use_threads=False):
-            rows = pa.table(batch)
+            rows = pa.Table.from_batches([batch])
             yield rows if window is None else rows.filter(pc.equal(rows["window"], window)).select(columns)
 
 
