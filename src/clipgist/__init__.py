@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from clipgist.evaluation.duplicates import Duplicate, Duplicates, find_duplicates
     from clipgist.eye_tracking.report.writing import gaze
     from clipgist.fetching.fetch import fetch
+    from clipgist.models.comparison import Comparison, compare
     from clipgist.models.model import Model, load_model
     from clipgist.models.prediction import Prediction, predict
     from clipgist.models.recognition import Moments, moments
@@ -36,6 +37,7 @@ __all__ = [
     "Attention",
     "ClipScore",
     "ClipgistError",
+    "Comparison",
     "Dataset",
     "Duplicate",
     "Duplicates",
@@ -55,6 +57,7 @@ __all__ = [
     "VideoError",
     "VideoScore",
     "add_labels",
+    "compare",
     "extract",
     "fetch",
     "find_duplicates",
@@ -76,6 +79,7 @@ _MODULES = {
     "Attention": "models.scores",
     "ClipScore": "models.scores",
     "ClipgistError": "errors",
+    "Comparison": "models.comparison",
     "Dataset": "evaluation.dataset",
     "Duplicate": "evaluation.duplicates",
     "Duplicates": "evaluation.duplicates",
@@ -95,6 +99,7 @@ _MODULES = {
     "VideoError": "errors",
     "VideoScore": "models.scores",
     "add_labels": "store.labelling",
+    "compare": "models.comparison",
     "extract": "pipeline.extraction",
     "fetch": "fetching.fetch",
     "find_duplicates": "evaluation.duplicates",

@@ -44,6 +44,11 @@ def test_imported_vectors_are_compared_on_the_clips_that_have_them(tmp_path):
     assert min(rows["oracle"]["r2"], rows["gist (W = full) + oracle"]["r2"]) > 0.95
     assert "302 of 312 clips" in results["features"]["notes"][0]
     assert results["paired"]["rows"][0]["winner"] == "oracle"
+    gist, oracle = results["added"]["rows"]
+    assert (gist["adds"], oracle["adds"], oracle["best_other"]) == (False, True, "gist (W = full)")
+    taus = [rows[name]["ranking"]["kendall"] for name in ("gist (W = full) + oracle", "gist (W = full)")]
+    assert oracle["gain"] == pytest.approx(taus[0] - taus[1])
+    assert "oracle to gist (W = full)" in (tmp_path / "out/report.html").read_text()
     assert results["per_video"]["comparisons"][0]["wins"] == 0
 
 
@@ -57,7 +62,7 @@ def test_every_experiment_keeps_to_an_official_split(tmp_path):
     y = open_store(store).labels()["heat"].to_numpy()
     plain = Ridge(1).fit(x[: 5 * 39], y[: 5 * 39]).predict(x[6 * 39 :])
     assert results["headline"]["alpha_1"]["r2"] == pytest.approx(r2_score(y[6 * 39 :], plain), abs=1e-6)
-    for name in ("features", "paired", "windows", "checks"):
+    for name in ("features", "paired", "added", "windows", "checks"):
         assert {row["videos"] for row in results[name]["rows"]} == {6}
     assert {row["video_id"] for row in results["per_video"]["rows"]} == {one["id"] for one in infos[:6]}
 
@@ -69,7 +74,7 @@ def test_too_few_videos_give_words_and_no_number(tmp_path):
     assert result.exit_code == 0
     assert result.stdout.startswith("Too few videos for a held-out figure")
     assert [results["headline"][name] for name in ("r2", "mse", "spearman")] == [None] * 3
-    for name in ("features", "paired", "windows", "checks", "per_video", "top_moments"):
+    for name in ("features", "paired", "added", "windows", "checks", "per_video", "top_moments"):
         assert (results[name]["rows"], bool(results[name]["notes"])) == ([], True)
 
 
@@ -85,6 +90,7 @@ def test_the_preset_leaves_only_what_it_cannot_set(tmp_path):
         "Least heatmap sum",
         "Trimmed from each end",
         "Headline's target",
+        "Headline's metric",
         "Headline's penalty",
         "Clips for the W curve",
     }

@@ -16,7 +16,7 @@ from clipgist.store.curves import Curves
 from tools.processes import invoke
 from tools.synthetic import made_up_infos, write_store
 
-TARGETS = [("heat", "r2"), ("weighted", "r2"), ("score", "spearman")]
+TARGETS = [("heat", "kendall"), ("weighted", "kendall"), ("score", "spearman")]
 
 
 def labelled_store(path, *, signal, with_splits):
@@ -35,15 +35,15 @@ def curves(tmp_path_factory):
     return Curves(open_store(labelled_store(tmp_path_factory.mktemp("s"), signal=0, with_splits=False)))
 
 
-def evaluators(curves, target):
+def evaluators(curves, target, preset=None):
     """Hold out the same eight videos by a split, by folds, and as `predict` does."""
     corpus = labelled_corpus(curves, target)
     official = {video.video_id: "test" for video in corpus.videos[12:]}
     corpus, _ = apply_split(corpus, split_videos(corpus, official, seed=0))
-    by_split = Evaluator(corpus, target, 0, labels=corpus[target])
+    by_split = Evaluator(corpus, target, 0, labels=corpus[target], preset=preset)
     columns = {name: column for name, column in by_split.held_out.clips.items() if name != "role"}
     videos = replace(corpus, clips=columns)
-    by_folds = Evaluator(videos, target, 0, labels=videos[target])
+    by_folds = Evaluator(videos, target, 0, labels=videos[target], preset=preset)
     return (
         by_split,
         by_folds,
@@ -63,30 +63,49 @@ def test_the_same_predictions_get_the_same_answer_however_they_were_held_out(
     assert (expected["signal_metric"], expected["signal"], expected["videos"]) == (metric, signal, 8)
     for evaluator in others:
         result = evaluator.evaluate(predicted)
-        for key in ("signal", "signal_metric", "r2", "mse", "spearman", "intervals", "ranking", "groups"):
+        for key in ("signal", "signal_metric", "r2", "mse", "spearman", "intervals", "groups"):
             np.testing.assert_equal(result[key], expected[key], err_msg=key)
+        # Only their intervals differ, which are wider for cross-validation.
+        np.testing.assert_equal(*(one["ranking"] | {"intervals": None} for one in (result, expected)))
     by_folds, untrained = (evaluator.baselines.keys() for evaluator in others)
     assert by_folds == by_split.baselines.keys() == ({"mean"} if target == "score" else {"mean", "position"})
     assert not untrained
 
 
-@pytest.mark.parametrize(("target", "metric"), TARGETS)
-def test_good_ranks_with_a_negative_r2_are_a_signal_only_for_scores_of_whole_videos(curves, target, metric):
-    for evaluator in evaluators(curves, target)[:2]:
+@pytest.mark.parametrize(
+    ("target", "preset", "metric"),
+    [
+        *((target, None, metric) for target, metric in TARGETS),
+        ("heat", "paper", "r2"),
+        ("score", "paper", "spearman"),
+    ],
+)
+def test_good_ranks_with_a_negative_r2_are_a_signal_except_by_the_papers_metric(
+    curves, target, preset, metric
+):
+    for evaluator in evaluators(curves, target, preset)[:2]:
         result = evaluator.evaluate(evaluator.truth + 3 * evaluator.truth.std())
         assert (result["r2"], result["spearman"]) == pytest.approx((-8, 1))
-        assert result["signal"] == (metric == "spearman")
+        assert (result["signal_metric"], result["signal"]) == (metric, metric != "r2")
         warnings = [text for text in model_warnings(evaluator.held_out, result) if "baseline" in text]
         assert [text[-29:] for text in warnings] == (
-            [] if metric == "spearman" else ["guessing the mean (R² -8.00)."]
+            [] if metric != "r2" else ["guessing the mean (R² -8.00)."]
         )
 
 
-@pytest.mark.parametrize(("target", "quoted"), [("heat", "R² 0.99 against 1.00"), ("score", "Spearman 1.00")])
+@pytest.mark.parametrize(
+    ("target", "quoted"), [("heat", "tau 1.00 against 1.00"), ("score", "Spearman 1.00")]
+)
 def test_the_comparison_with_ridge_quotes_the_targets_metric(curves, target, quoted):
     evaluator = evaluators(curves, target)[0]
     result = evaluator.evaluate(evaluator.truth + 0.1 * evaluator.truth.std(), {"ridge": evaluator.truth})
     assert f"a ridge model ({quoted}" in model_warnings(evaluator.held_out, result)[-1]
+
+
+def test_videos_too_short_to_rank_are_judged_by_r2(curves):
+    corpus = labelled_corpus(curves)
+    assert Evaluator(corpus.where(corpus["start_s"] < 15), "heat", 0).metric == "r2"
+    assert Evaluator(corpus.where(corpus["start_s"] < 20), "heat", 0).metric == "kendall"
 
 
 def test_constant_scores_have_no_spearman_to_quote(curves):
@@ -97,7 +116,7 @@ def test_constant_scores_have_no_spearman_to_quote(curves):
 
 @pytest.mark.parametrize("with_splits", [False, True])
 @pytest.mark.parametrize(
-    ("target", "metric", "name"), [("heat", "r2", "R²"), ("score", "spearman", "Spearman")]
+    ("target", "metric", "name"), [("heat", "kendall", "tau"), ("score", "spearman", "Spearman")]
 )
 def test_every_command_names_and_quotes_the_targets_metric(tmp_path, with_splits, target, metric, name):
     store = labelled_store(tmp_path, signal=0, with_splits=with_splits)
@@ -106,13 +125,15 @@ def test_every_command_names_and_quotes_the_targets_metric(tmp_path, with_splits
     held_out = model.card.held_out
     assert (held_out["signal_metric"], held_out["signal"]) == (metric, False)
     assert ("split" in held_out) == with_splits
-    assert f"Held out {name} {held_out[metric]:.3f} (95% interval" in printed
-    assert f"guessing the mean ({name} {held_out[metric]:.2f})." in printed
+    figures = held_out["ranking"] if metric == "kendall" else held_out
+    assert f"Held out {name} {figures[metric]:.3f} (95% interval" in printed
+    assert f"guessing the mean ({name} {figures[metric]:.2f})." in printed
+    assert f"R² {held_out['r2']:.3f}" in printed
     assert predict(store, model).seen["signal_metric"] == metric
     given = {"store": store, "out": "/o", "target": target}
     [cell] = plan_grid(open_store(store), given, {"alpha": [1]}, cross=False, seeds=1, note=print)
     [row] = table_rows([cell], {cell.runs[0].out: model.card})
-    assert (row["signal_metric"], row[f"{metric}_low"]) == (metric, held_out["intervals"][metric][0])
+    assert (row["signal_metric"], row[f"{metric}_low"]) == (metric, figures["intervals"][metric][0])
     if target == "heat":
         headline = study(store, tmp_path / "study", experiments=[], progress=False)["headline"]
         assert {key: headline[key] for key in held_out} == held_out

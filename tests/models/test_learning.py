@@ -98,7 +98,7 @@ def test_a_stopped_run_resumes_to_the_very_same_weights(tmp_path, few, monkeypat
     shutil.copytree(tmp_path / "m", tmp_path / "other")
     resumed = train(few, tmp_path / "m", **settings)
     assert "Resuming after epoch 1 and 2 steps" in capsys.readouterr().err
-    assert resumed.card == load_model(tmp_path / "whole").card
+    assert resumed.card.id == load_model(tmp_path / "whole").card.id
     train(few, tmp_path / "other", seed=1, **settings)
     assert weights(tmp_path / "whole") == weights(tmp_path / "m") != weights(tmp_path / "other")
     assert not list((tmp_path / "m").glob("checkpoint*"))

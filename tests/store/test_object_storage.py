@@ -294,7 +294,7 @@ def test_tables_arrays_and_models_are_read(bucket, model, tmp_path):
     for path in model.iterdir():
         if path.is_file():
             upload(bucket, path, f"replay/{path.name}")
-    assert load_model(f"{bucket}/replay").card == load_model(model).card
+    assert load_model(f"{bucket}/replay").card.id == load_model(model).card.id
 
 
 def test_a_listing_of_several_pages_is_whole(gcs):

@@ -11,7 +11,7 @@ from sklearn.svm import SVR
 from clipgist.analysis.fits import RidgeFits, display_name
 from clipgist.arrays import Floats
 from clipgist.evaluation.corpus import Corpus
-from clipgist.evaluation.metrics import MIN_VIDEOS_TO_TEST, Metrics, holm
+from clipgist.evaluation.metrics import MIN_VIDEOS_TO_TEST, Metrics, holm, is_above_zero, part_with
 from clipgist.features.base import split_pathway
 from clipgist.models.evaluator import Evaluator, held_out_part, why_not_measurable
 from clipgist.models.solver import Pathways, pathway_scaled
@@ -73,15 +73,8 @@ def compare_features(
 
 def paired_tests(fits: RidgeFits, corpus: Corpus, compared: Sequence[str], target: str) -> Section:
     """Test each pair of pathways against each other, with Holm's correction, and name any winner."""
-    if statement := why_not_measurable(corpus, target):
+    if statement := _why_not_testable(corpus, target):
         return {"rows": [], "notes": [statement]}
-    if len(np.unique(held_out_part(corpus).footage)) < MIN_VIDEOS_TO_TEST:
-        return {
-            "rows": [],
-            "notes": [
-                f"Too few held-out videos for a paired test: it takes {MIN_VIDEOS_TO_TEST} separate ones."
-            ],
-        }
     rows: list[Metrics] = []
     for names in combinations(compared, 2):
         first, second = (fits.run([name], corpus, target) for name in names)
@@ -93,6 +86,44 @@ def paired_tests(fits: RidgeFits, corpus: Corpus, compared: Sequence[str], targe
         agrees = (row["wins"] > row["losses"]) == (side == "first")
         row |= {"p": p, "winner": row[side] if p < 0.05 and agrees else None}
     return {"rows": rows, "notes": []}
+
+
+def added_value(fits: RidgeFits, corpus: Corpus, compared: Sequence[str], target: str) -> Section:
+    """Test whether each pathway adds anything to the best of the others, by the headline's metric."""
+    if statement := _why_not_testable(corpus, target):
+        return {"rows": [], "notes": [statement]}
+    alone = {name: fits.run([name], corpus, target) for name in compared}
+    evaluator = alone[compared[0]].evaluator
+    metric = evaluator.metric
+    values = {name: part_with(metric, run.metrics)[metric] for name, run in alone.items()}
+    rows: list[Metrics] = []
+    for name in compared:
+        best = max((other for other in compared if other != name), key=values.__getitem__)
+        both = fits.run([one for one in compared if one in (name, best)], corpus, target)
+        gain = part_with(metric, evaluator.compare(both.predicted, alone[best].predicted))
+        rows.append(
+            {
+                "pathway": display_name([name]),
+                "best_other": display_name([best]),
+                "metric": metric,
+                "without": values[best],
+                "with": part_with(metric, both.metrics)[metric],
+                "gain": gain[f"{metric}_gain"],
+                **{key: gain[key] for key in ("interval", "wins", "losses", "videos", "p")},
+            }
+        )
+    # A test is missing where too few of the videos can be ranked.
+    for row, p in zip(rows, holm([1 if row["p"] is None else row["p"] for row in rows]), strict=True):
+        row |= {"p": p, "adds": p < 0.05 and is_above_zero(row["interval"])}
+    return {"rows": rows, "notes": []}
+
+
+def _why_not_testable(corpus: Corpus, target: str) -> str | None:
+    if statement := why_not_measurable(corpus, target):
+        return statement
+    if len(np.unique(held_out_part(corpus).footage)) < MIN_VIDEOS_TO_TEST:
+        return f"Too few held-out videos for a paired test: it takes {MIN_VIDEOS_TO_TEST} separate ones."
+    return None
 
 
 def compare_windows(

@@ -63,6 +63,11 @@ def _compare(
         if feature := store.variants.get(table):
             yield from feature.paper_differences(table)
     yield setting_row("Headline's target", "target", "{}")
+    yield (
+        "Headline's metric",
+        "R²",
+        "R²" if settings.preset == "paper" else "tau within videos, with R² beside it",
+    )
     yield "Weighted target", "standardised over all clips", "standardised on the clips that are learnt from"
     yield setting_row("Headline's penalty", "alpha", "alpha = {:g}", "tuned without the held-out videos")
     split = Split.of(corpus)

@@ -74,7 +74,7 @@ class RidgeFits:
     def _run(self, pathways: Sequence[str], corpus: Corpus, target: str) -> RidgeRun:
         seed = self._settings.seed
         matrices = [self.matrix(name, corpus) for name in pathways]
-        evaluator = Evaluator(corpus, target, seed)
+        evaluator = Evaluator(corpus, target, seed, preset=self._settings.preset)
         (predicted, penalties), (at_alpha_1, _) = evaluator.predict_ridge(
             matrices, self._settings.alpha, PAPER_ALPHA
         )

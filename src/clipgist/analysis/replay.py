@@ -99,6 +99,7 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
     experiments: list[tuple[str, str, list[str], Callable[[Corpus], across.Section]]] = [
         ("features", "features", pathways, lambda c: across.compare_features(fits, c, pathways, settings)),
         ("features", "paired", compared, lambda c: across.paired_tests(fits, c, compared, target)),
+        ("features", "added", compared, lambda c: across.added_value(fits, c, compared, target)),
         (
             "per-video",
             "per_video",

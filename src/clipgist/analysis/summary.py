@@ -1,34 +1,56 @@
 """Puts the study's headline into a sentence that claims no more than its metrics show."""
 
-from clipgist.evaluation.metrics import METRIC_NAMES, Metrics
+from collections.abc import Sequence
+
+from clipgist.evaluation.metrics import METRIC_NAMES, Metrics, is_above_zero, is_below_zero, part_with
 from clipgist.messages import plural
+from clipgist.models.evaluator import BUILTIN
 
 
 def summary_sentence(headline: Metrics, *, invented: bool) -> str:
-    """Return a sentence on how the headline's interval lies against zero and the position baseline."""
+    """Say how the headline's interval lies against zero, position alone and the built-in model."""
     if statement := headline["statement"]:
         return str(statement)
     metric = headline["signal_metric"]
-    low, high = headline["intervals"][metric]
+    figures = part_with(metric, headline)
+    low, high = figures["intervals"][metric]
     labels = "the invented labels" if invented else "replays"
     opening = f"On {plural(headline['videos'], 'held-out video')}, {headline['features']}"
-    estimate = f"{METRIC_NAMES[metric]} {headline[metric]:.2f} (95% interval {low:.2f} to {high:.2f})"
+    estimate = f"{METRIC_NAMES[metric]} {figures[metric]:.2f} (95% interval {low:.2f} to {high:.2f})"
+    if metric == "kendall":
+        estimate += " within videos"
+    position = part_with(metric, headline["baselines"]["position"])[metric]
     if headline["signal"]:
-        position = f"position in the video alone ({headline['baselines']['position'][metric]:.2f})"
-        return f"{opening} predicts {labels} with {estimate}, {_against_position(headline)} {position}."
-    if high < 0:
+        relation = _relation(part_with(metric, headline["against_position"])["interval"])
+        result = f"{opening} predicts {labels} with {estimate}, {relation} position in the video alone"
+        result += f" ({position:.2f})."
+    elif high < 0:
         result = f"{opening} predicts {labels} less well than their own mean does, with {estimate}."
     else:
         result = f"{opening} is not shown to predict {labels}: it has {estimate}, and that includes zero."
+    if metric == "kendall":
+        return result + _ranking_details(headline)
     shuffled = headline["shuffled"]
     interval = shuffled["intervals"][metric]
-    if interval and interval[0] > max(high, 0):
+    if not headline["signal"] and interval and interval[0] > max(high, 0):
         result += f" Shuffled folds, which learn from each clip's own video, give {shuffled[metric]:.2f}."
     return result
 
 
-def _against_position(headline: Metrics) -> str:
-    if headline["beats_position"]:
+def _ranking_details(headline: Metrics) -> str:
+    """Give the share of the top moments that is found, R², and the baselines that are not yet quoted."""
+    text = (
+        f" It finds {headline['ranking']['precision15']:.0%} of the top 15%, and R² is {headline['r2']:.2f}."
+    )
+    baselines = headline["baselines"]
+    if not headline["signal"]:
+        text += f" Position in the video alone has tau {baselines['position']['ranking']['kendall']:.2f}."
+    if BUILTIN in baselines:
+        text += f" The built-in model has tau {baselines[BUILTIN]['ranking']['kendall']:.2f}."
+    return text
+
+
+def _relation(gain: Sequence[float] | None) -> str:
+    if is_above_zero(gain):
         return "better than"
-    interval = headline["against_position"]["interval"]
-    return "but worse than" if interval and interval[1] < 0 else "but not clearly better than"
+    return "but worse than" if is_below_zero(gain) else "but not clearly better than"

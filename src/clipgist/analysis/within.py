@@ -19,7 +19,6 @@ from clipgist.evaluation.metrics import (
     is_above_zero,
     mean_of_videos,
     r2,
-    signal_metric,
     signed_rank,
     with_intervals,
 )
@@ -110,13 +109,12 @@ def _summarise(name: str, rows: Sequence[Metrics], groups: Indices, settings: St
             for metric_name in _METRICS
         }
     )
-    metric = signal_metric(settings.target)
-    interval = means["intervals"][metric]
+    interval = means["intervals"]["r2"]
     return means | {
         "features": name,
         "videos": len(rows),
         "median_r2": float(np.median([row["r2"] for row in rows])),
-        "signal_metric": metric,
+        "signal_metric": "r2",
         "signal": is_above_zero(interval) if interval else None,
     }
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from clipgist.cli.attention import attention
+from clipgist.cli.compare import compare
 from clipgist.cli.demo import demo
 from clipgist.cli.duplicates import duplicates
 from clipgist.cli.extract import extract
@@ -72,6 +73,7 @@ _COMMANDS: list[Callable[..., None]] = [
     train,
     grid,
     predict,
+    compare,
     score,
     attention,
     gaze,

@@ -80,17 +80,28 @@ def warn(warnings: Sequence[str], *, err: bool = False) -> None:
 
 
 def format_metrics(metrics: Mapping[str, Any] | None, lead: str = "r2") -> str:
-    """Format R², MSE and Spearman's rho on one line. The `lead` metric is first, with its 95% interval."""
+    """Format an evaluation on one line. The `lead` metric is first, with its 95% interval."""
     if metrics is None:
         return ""
     texts = {
         "r2": f"R² {number(metrics['r2'])}",
-        "mse": f"MSE {number(metrics['mse'], '.3f' if lead == 'r2' else '.4f')}",
+        "mse": f"MSE {number(metrics['mse'], '.4f' if lead == 'spearman' else '.3f')}",
         "spearman": f"Spearman {number(metrics['spearman'])}",
     }
-    ends = metrics["intervals"][lead]
-    interval = " (95% interval {:.3f} to {:.3f})".format(*ends) if ends else ""
-    return ", ".join([texts.pop(lead) + interval, *texts.values()])
+    if lead == "kendall":
+        return f"{format_ranking(metrics['ranking'])}; over all clips, {', '.join(texts.values())}"
+    return ", ".join([texts.pop(lead) + format_interval(metrics["intervals"][lead]), *texts.values()])
+
+
+def format_ranking(ranking: Mapping[str, Any]) -> str:
+    """Format tau within videos, with its 95% interval, and how much of their top 15% is found."""
+    tau = number(ranking["kendall"]) + format_interval(ranking["intervals"]["kendall"])
+    return f"tau {tau} within videos, finding {number(ranking['precision15'], '.0%')} of the top 15%"
+
+
+def format_interval(ends: Sequence[float] | None) -> str:
+    """Format a 95% interval to follow its figure, or return "" if there is none."""
+    return " (95% interval {:.3f} to {:.3f})".format(*ends) if ends else ""
 
 
 def number(value: float | None, form: str = ".3f") -> str:

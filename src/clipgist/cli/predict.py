@@ -1,6 +1,6 @@
 """Implements the `clipgist predict` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,12 +10,18 @@ from clipgist.messages import plural
 from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.tables.writing import to_json
 
+_VIDEOS_SHOWN = 10
+
 
 def predict(
     store: StoreArgument,
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .parquet or .csv.")],
     model: ModelOption = HIGHLIGHTS,
     query: QueryOption = None,
+    videos: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Where each video's score and top moments go: .parquet or .csv."),
+    ] = None,
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
@@ -23,13 +29,14 @@ def predict(
     from clipgist.models import prediction
     from clipgist.models.model import load_model
 
-    result = prediction.predict(store, load_model(model), out, query=query, force=force)
+    result = prediction.predict(store, load_model(model), out, query=query, videos=videos, force=force)
     if as_json:
         fields = {name: value for name, value in vars(result).items() if name != "table"}
-        say(to_json({"clips": result.table.num_rows} | fields))
+        say(to_json({"clips": result.table.num_rows} | fields | {"videos": result.videos.to_pylist()}))
         return
     lines = {
-        "Scores": f"{out} ({plural(result.table.num_rows, 'clip')})",
+        "Scores": f"{out} ({plural(result.table.num_rows, 'clip')}), by the model {result.model_id}",
+        "Videos": f"{videos} ({plural(result.videos.num_rows, 'video')})" if videos else "",
         "Lacking": f"{plural(result.unscored, 'clip')} without the model's features"
         if result.unscored
         else "",
@@ -46,4 +53,17 @@ def predict(
         if not metrics["intervals"]["mse"]:
             lines[name] += ". These are too few videos to say how it does on others"
     show(lines)
+    _print_videos(result.videos.to_pylist())
     warn(result.warnings)
+
+
+def _print_videos(rows: list[dict[str, Any]]) -> None:
+    """Print the videos that score highest, each with the starts of its top moments."""
+    from clipgist.video.spans import clock
+
+    for row in sorted(rows, key=lambda row: -row["score"])[:_VIDEOS_SHOWN]:
+        starts = ", ".join(clock(moment["start_s"]) for moment in row["top_moments"])
+        moments = f", top moments at {starts}" if starts else ""
+        say(f"{'Video':<9}{row['video_id']}: score {row['score']:.3f}{moments}")
+    if len(rows) > _VIDEOS_SHOWN:
+        say(f"{'':<9}and {len(rows) - _VIDEOS_SHOWN:,} more: --videos FILE or --json gives them all")

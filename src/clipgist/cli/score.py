@@ -94,6 +94,7 @@ def _csv_rows(result: "VideoScore") -> list[dict[str, Any]]:
         "video_score": result.score,
         "source": storage.printable(result.location),
         "warnings": " ".join(result.warnings),
+        "model_id": result.model_id,
     }
     return [{"video": result.video} | clip.as_dict() | about_video for clip in result.clips]
 

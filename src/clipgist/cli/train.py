@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from clipgist.cli.options import options_from
-from clipgist.cli.output import format_metrics, say, show, warn
+from clipgist.cli.output import format_metrics, format_ranking, say, show, warn
 from clipgist.messages import plural
 from clipgist.models.settings import TrainSettings
 
@@ -19,7 +19,6 @@ def train(
     **settings: Any,
 ) -> None:
     """Fit a model to a labelled store, and measure it on held-out videos."""
-    from clipgist.evaluation.metrics import signal_metric
     from clipgist.evaluation.splits import split_in_words
     from clipgist.progress import Progress
 
@@ -35,9 +34,10 @@ def train(
             card = train_with(chosen, display)
     learnt = card.trained_on
     held_out = card.held_out or {}
-    metric = signal_metric(card.target)
+    metric = held_out.get("signal_metric", "r2")
     lines = {
         "Model": f"{chosen.out} ({card.kind}, {card.target} from {', '.join(card.pathways)})",
+        "Id": card.id,
         "Learnt": f"from {plural(learnt.clips, 'clip')} of {plural(learnt.videos, 'video')}",
         "Left out": "; ".join(f"{plural(count, 'clip')}: {why}" for why, count in learnt.left_out.items()),
         "Grouped": learnt.grouped["statement"] if learnt.grouped else "",
@@ -51,6 +51,8 @@ def train(
     for name in ("ridge", "position"):
         if baseline := held_out.get("baselines", {}).get(name):
             lines[name.title()] = f"{format_metrics(baseline, metric)}, as a baseline"
+    if builtin := held_out.get("baselines", {}).get("builtin"):
+        lines["Built-in"] = f"{format_ranking(builtin['ranking'])}, as a baseline"
     show(lines)
     for note in learnt.notes:
         say(f"{'Note':<9}{note}")

@@ -12,24 +12,19 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from clipgist.arrays import Floats, Indices
-from clipgist.settings.corpus import VIDEO_TARGETS
 
 MIN_VIDEOS = 5
 # With fewer, even a clean sweep is not significant at 0.05.
 MIN_VIDEOS_TO_TEST = 6
 RESAMPLES = 2000
-METRIC_NAMES = {"r2": "R²", "spearman": "Spearman"}
+METRIC_NAMES = {"r2": "R²", "spearman": "Spearman", "kendall": "tau"}
 
 Metrics = dict[str, Any]
 
 
-def signal_metric(target: str) -> str:
-    """Return the key of the metric by which predictions of a target are judged.
-
-    It decides `signal`, and warnings and headlines quote it. Whole-video scores are judged by their order, as
-    the memorability papers do, and replay curves by R². This is the only place where that is chosen.
-    """
-    return "spearman" if target in VIDEO_TARGETS else "r2"
+def part_with(metric: str, metrics: Metrics) -> Metrics:
+    """Return the part of an evaluation or a comparison that holds a metric. Tau is under `ranking`."""
+    return dict(metrics["ranking"]) if metric == "kendall" else metrics
 
 
 def regression(truth: Floats, predicted: Floats, groups: Indices, seed: int) -> Metrics:
@@ -37,10 +32,8 @@ def regression(truth: Floats, predicted: Floats, groups: Indices, seed: int) -> 
 
     `truth`, `predicted` and `groups` each have one value for each label.
     """
-    a = stats.rankdata(truth) / len(truth)
-    b = stats.rankdata(predicted) / len(truth)
     errors = _sums(groups, *_error_terms(truth, predicted))
-    ranks = _sums(groups, np.ones_like(a), a, b, a * a, b * b, a * b)
+    ranks = _sums(groups, *_rank_terms(truth, predicted))
     estimates = {
         "r2": _estimate(_r2, errors, seed),
         "mse": _estimate(lambda sums: sums[..., 3] / sums[..., 0], errors, seed),
@@ -70,6 +63,30 @@ def mean_of_videos(
     return _estimate(lambda sums: sums[..., 1] / sums[..., 0], totals, seed)
 
 
+def mean_with_t_interval(
+    values: Floats, groups: Indices, *, cross_validated: bool = False
+) -> tuple[float, list[float] | None]:
+    """Return the mean of the videos' finite values, and Student's 95% interval over their groups.
+
+    A bootstrap's interval is too narrow on a few videos. So is Student's where the values are
+    `cross_validated`: each of two videos then helps to predict the other, which can double the variance.
+    """
+    is_defined = np.isfinite(values)
+    if not is_defined.any():
+        return np.nan, None
+    values = values[is_defined]
+    mean = float(values.mean())
+    residuals = np.bincount(np.unique(groups[is_defined], return_inverse=True)[1], values - mean)
+    count = len(residuals)
+    if count < MIN_VIDEOS:
+        return mean, None
+    variance = (residuals**2).sum() * count / (count - 1) / len(values) ** 2
+    if cross_validated:
+        variance *= 2
+    reach = float(stats.t.ppf(0.975, count - 1) * np.sqrt(variance))
+    return mean, [mean - reach, mean + reach]
+
+
 def r2(truth: Floats, predicted: Floats) -> float:
     """Return the coefficient of determination, or NaN if the truth is constant."""
     return float(1 - np.mean((truth - predicted) ** 2) / truth.var()) if np.ptp(truth) else np.nan
@@ -87,6 +104,13 @@ def paired(truth: Floats, first: Floats, second: Floats, groups: Indices, seed: 
     sums = _sums(groups, *_error_terms(truth, first), (truth - second) ** 2)
     gain, interval = _estimate(lambda s: _r2(s) - _r2(s[..., [0, 1, 2, 4]]), sums, seed)
     return {"r2_gain": gain, "interval": interval, **signed_rank((sums[:, 4] - sums[:, 3]) / sums[:, 0])}
+
+
+def paired_spearman(truth: Floats, first: Floats, second: Floats, groups: Indices, seed: int) -> Metrics:
+    """Return the gain in Spearman's rho of `first` over `second`, with its 95% interval."""
+    sums = _sums(groups, *_rank_terms(truth, first), *_rank_terms(truth, second))
+    gain, interval = _estimate(lambda s: _correlation(s[..., :6]) - _correlation(s[..., 6:]), sums, seed)
+    return {"spearman_gain": gain, "interval": interval}
 
 
 def signed_rank(gains: Floats) -> Metrics:
@@ -107,6 +131,17 @@ def holm(ps: Sequence[float]) -> list[float]:
 def is_above_zero(interval: Sequence[float] | None) -> bool:
     """Return whether there is an interval and it lies wholly above zero."""
     return interval is not None and interval[0] > 0
+
+
+def is_below_zero(interval: Sequence[float] | None) -> bool:
+    """Return whether there is an interval and it lies wholly below zero."""
+    return interval is not None and interval[1] < 0
+
+
+def _rank_terms(truth: Floats, predicted: Floats) -> tuple[Floats, ...]:
+    a = stats.rankdata(truth) / len(truth)
+    b = stats.rankdata(predicted) / len(truth)
+    return np.ones_like(a), a, b, a * a, b * b, a * b
 
 
 def _error_terms(truth: Floats, predicted: Floats) -> tuple[Floats, ...]:

@@ -5,7 +5,7 @@ from scipy import stats
 
 from clipgist.arrays import Floats, Mask
 from clipgist.evaluation.corpus import Corpus
-from clipgist.evaluation.metrics import Metrics, mean_of_videos, with_intervals
+from clipgist.evaluation.metrics import MIN_VIDEOS, Metrics, mean_with_t_interval, signed_rank, with_intervals
 
 NAMES = ("kendall", "spearman", "map50", "map15", "precision15", "precision30", "precision50")
 _SEGMENT_SECONDS = 5
@@ -13,27 +13,60 @@ _BINS = 100
 _MIN_CLIPS = 4
 
 
-def ranking(corpus: Corpus, predicted: Floats, seed: int) -> Metrics:
+def ranking(corpus: Corpus, predicted: Floats, *, cross_validated: bool = False) -> Metrics:
     """Return each ranking metric's mean over the videos, with 95% intervals. `predicted` is (clips,)."""
     videos = [rank_video(corpus.where(rows), predicted[rows]) for _, rows in corpus.by_video()]
     groups = corpus.video_footage
-    means = {
-        name: mean_of_videos([video.get(name, np.nan) for video in videos], seed, groups) for name in NAMES
-    }
+    means = {}
+    for name in NAMES:
+        values = np.array([video.get(name, np.nan) for video in videos], float)
+        mean, interval = mean_with_t_interval(values, groups, cross_validated=cross_validated)
+        lowest = -1 if name in ("kendall", "spearman") else 0
+        means[name] = mean, interval and np.clip(interval, lowest, 1).tolist()
     return with_intervals(means) | {"videos": sum(map(bool, videos))}
+
+
+def paired_ranking(
+    corpus: Corpus, first: Floats, second: Floats, *, cross_validated: bool = False
+) -> Metrics:
+    """Return the mean gain in tau of `first` over `second`, its 95% interval, and Wilcoxon's test of it."""
+    heat = corpus.curve
+    gains = np.array(
+        [
+            _kendall(heat[rows], first[rows]) - _kendall(heat[rows], second[rows])
+            if _can_rank(heat[rows])
+            else np.nan
+            for _, rows in corpus.by_video()
+        ],
+        float,
+    )
+    is_ranked = np.isfinite(gains)
+    gains = gains[is_ranked]
+    groups = np.unique(corpus.video_footage[is_ranked], return_inverse=True)[1]
+    gain, interval = mean_with_t_interval(gains, groups, cross_validated=cross_validated)
+    by_group = np.bincount(groups, gains) / np.bincount(groups)
+    return {"kendall_gain": gain, "interval": interval, **signed_rank(by_group)}
+
+
+def is_rankable(corpus: Corpus) -> bool:
+    """Say whether enough of the videos have the clips, and the varying curve, that it takes to rank them."""
+    is_ranked = np.array([_can_rank(corpus.curve[rows]) for _, rows in corpus.by_video()])[corpus.groups]
+    groups = corpus.footage
+    needed = min(MIN_VIDEOS, len(np.unique(groups)))
+    return bool(is_ranked.mean() >= 0.5) and len(np.unique(groups[is_ranked])) >= needed
 
 
 def rank_video(clips: Corpus, predicted: Floats) -> dict[str, float]:
     """Return the ranking metrics of one video, or none if it has too few clips or a flat curve."""
     [video] = clips.videos
     heat = clips.curve
-    if len(clips) < _MIN_CLIPS or not np.ptp(heat):
+    if not _can_rank(heat):
         return {}
     segments = _sample(clips, predicted, np.arange(_SEGMENT_SECONDS / 2, video.seconds, _SEGMENT_SECONDS))
     bins = _sample(clips, predicted, (np.arange(_BINS) + 0.5) * video.seconds / _BINS)
     varies = np.ptp(predicted) > 0
     return {
-        "kendall": float(stats.kendalltau(heat, predicted).statistic) if varies else 0,
+        "kendall": _kendall(heat, predicted),
         "spearman": float(stats.spearmanr(heat, predicted).statistic) if varies else 0,
         **{f"map{top}": average_precision(*segments, top / 100) for top in (50, 15)},
         **{f"precision{top}": precision(*bins, top / 100) for top in (15, 30, 50)},
@@ -72,6 +105,14 @@ def precision(truth: Floats, predicted: Floats, share: float) -> float:
     first, last = stats.rankdata(-predicted, "min"), stats.rankdata(-predicted, "max")
     picked = ((positive.sum() - first + 1) / (last - first + 1)).clip(0, 1)
     return float(picked[positive].mean())
+
+
+def _can_rank(truth: Floats) -> bool:
+    return len(truth) >= _MIN_CLIPS and bool(np.ptp(truth) > 0)
+
+
+def _kendall(truth: Floats, predicted: Floats) -> float:
+    return float(stats.kendalltau(truth, predicted).statistic) if np.ptp(predicted) else 0
 
 
 def _sample(clips: Corpus, predicted: Floats, times: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from clipgist.errors import UsageError
-from clipgist.evaluation.metrics import Metrics, signal_metric
+from clipgist.evaluation.metrics import Metrics, part_with
 from clipgist.models.card import ModelCard
 from clipgist.models.kinds.registry import MODEL_KINDS
 from clipgist.models.settings import TrainSettings
@@ -89,23 +89,27 @@ def _table_row(cell: GridCell, outcomes: Sequence[ModelCard | str]) -> dict[str,
         "table": cell.table,
         "value": cell.value,
         "seeds": len(evaluations),
-        "signal_metric": signal_metric(str(cell.runs[0].target)),
+        "signal_metric": evaluations[0].get("signal_metric", "spearman") if evaluations else "spearman",
         **_metric_columns("spearman", evaluations),
         **_metric_columns("r2", evaluations),
+        **_metric_columns("kendall", evaluations),
         "mse": _mean([evaluation["mse"] for evaluation in evaluations]),
         "reported_on": evaluations[0].get("split", {}).get("reported_on", "folds") if evaluations else None,
         "grouped": next(iter(groupings), None),
         "model": cell.runs[0].out,
+        "model_id": outcomes[0].id if isinstance(outcomes[0], ModelCard) else None,
         "error": next(iter(errors), None),
     }
 
 
 def _metric_columns(metric: str, evaluations: Sequence[Metrics]) -> dict[str, float | None]:
     """Return a metric's mean and ridge's, with the interval of a single seed or the spread of several."""
-    values = [evaluation[metric] for evaluation in evaluations]
-    interval = evaluations[0]["intervals"][metric] if len(evaluations) == 1 else None
+    parts = [part_with(metric, evaluation) for evaluation in evaluations]
+    values = [part[metric] for part in parts]
+    interval = parts[0]["intervals"][metric] if len(parts) == 1 else None
     low, high = interval or (None, None)
-    ridge_values = [evaluation["baselines"].get("ridge", {}).get(metric) for evaluation in evaluations]
+    ridges = [evaluation["baselines"].get("ridge") for evaluation in evaluations]
+    ridge_values = [part_with(metric, ridge)[metric] if ridge else None for ridge in ridges]
     return {
         metric: _mean(values),
         f"{metric}_low": low,

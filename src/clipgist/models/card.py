@@ -72,6 +72,10 @@ class ModelCard(_Part):
     """Holds the contents of model.json."""
 
     format_version: int = FORMAT_VERSION
+    id: str = ""
+    """Names this very model in its results. It is a checksum of the weights and the rest of the card."""
+    date: str | None = None
+    """The day on which it was trained, in UTC. Older cards have none."""
     kind: str
     target: Target | Literal["highlight"]
     warnings: list[str]
@@ -108,6 +112,11 @@ class ModelCard(_Part):
     def reads_captions(self) -> bool:
         """Whether a video's captions are among its inputs."""
         return bool(self.network and self.network.captions == "input")
+
+    @property
+    def label_std(self) -> float:
+        """The standard deviation of what it learnt from, in the units of its scores."""
+        return 1 if self.target == "weighted" else self.trained_on.target_std
 
     @property
     def usual_score(self) -> float:

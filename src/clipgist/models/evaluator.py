@@ -10,13 +10,15 @@ from clipgist.arrays import Floats
 from clipgist.evaluation import metrics
 from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.folds import Folds, by_video, of_split
-from clipgist.evaluation.metrics import MIN_VIDEOS, Metrics
-from clipgist.evaluation.ranking import ranking
+from clipgist.evaluation.metrics import MIN_VIDEOS, Metrics, part_with
+from clipgist.evaluation.ranking import is_rankable, paired_ranking, ranking
 from clipgist.evaluation.splits import HELD_OUT, VALIDATION, Split
 from clipgist.labels.annotation import TRAIN
 from clipgist.messages import plural
 from clipgist.models.solver import Pathways, RidgeSolver, fit_on_split, predict_held_out
 
+BUILTIN = "builtin"
+"""Names the built-in model's scores, as a column of a corpus and as a baseline."""
 # Replay curves change fastest near their ends, so the knots are closer there.
 _POSITION_KNOTS = np.array([0, 0.01, 0.02, 0.035, *np.linspace(0.05, 0.95, 19), 0.98, 1])
 
@@ -34,6 +36,7 @@ class Evaluator:
         folds: The folds for a corpus without a split. By default they are five, of whole groups of videos.
         labels: The target in the units of a trained model's scores. Without this, predictions are in the
             target's units, and `weighted` is standardised by the clips that each fold learns from.
+        preset: With "paper", a curve is judged by R², as the paper does.
 
     Attributes:
         held_out: The clips that are measured: the held-out part of a split, or else all.
@@ -49,9 +52,10 @@ class Evaluator:
         *,
         folds: Folds | None = None,
         labels: Floats | None = None,
+        preset: str | None = None,
     ) -> None:
+        self._preset = preset
         self._corpus = corpus
-        self._target = target
         self._split = Split.of(corpus)
         self._standardises = target == "weighted" and labels is None
         self.seed = seed
@@ -61,6 +65,18 @@ class Evaluator:
         self.held_out = corpus.where(is_held_out)
         self.truth: Floats = self.labels[is_held_out]
         self.fold = self.folds.fold[is_held_out]
+
+    @cached_property
+    def metric(self) -> str:
+        """The key of the metric that decides `signal`, and that warnings and headlines quote.
+
+        Whole-video scores are judged by their order, as the memorability papers do. A curve is judged by the
+        order of each video's moments, or by R² where the videos are too short for that. This is the only
+        place where that is chosen.
+        """
+        if self._corpus.has_video_labels:
+            return "spearman"
+        return "kendall" if self._preset != "paper" and is_rankable(self.held_out) else "r2"
 
     @cached_property
     def baselines(self) -> dict[str, Floats]:
@@ -87,26 +103,32 @@ class Evaluator:
         Returns:
             All that `measure` gives, and: `signal`, whether the interval of the metric that `signal_metric`
             names lies above zero; `baselines`, the metrics of each; `against_NAME`, the paired comparison
-            with each but the mean; `beats_position` for replay curves; and `split` if there is one.
+            with each but the mean; `beats_position` for replay curves; and `split` if there is one. If the
+            corpus has the built-in model's scores, they are a baseline for the `ranking` alone.
         """
         result = self.measure(predicted)
-        metric = metrics.signal_metric(self._target)
+        metric = self.metric
         result["signal_metric"] = metric
-        result["signal"] = metrics.is_above_zero(result["intervals"][metric])
+        result["signal"] = metrics.is_above_zero(part_with(metric, result)["intervals"][metric])
         baselines = self.baselines | dict(other_baselines or {})
         result["baselines"] = {name: self.measure(baseline) for name, baseline in baselines.items()}
         for name, baseline in baselines.items():
             if name != "mean":
                 result[f"against_{name}"] = self.compare(predicted, baseline)
         if "position" in baselines:
-            result["beats_position"] = metrics.is_above_zero(result["against_position"]["interval"])
+            gain = part_with(metric, result["against_position"])
+            result["beats_position"] = metrics.is_above_zero(gain["interval"])
+        if (builtin := self.held_out.clips.get(BUILTIN)) is not None and np.isfinite(builtin).all():
+            result["baselines"][BUILTIN] = {"ranking": ranking(self.held_out, builtin)}
+            result[f"against_{BUILTIN}"] = {"ranking": self.compare(predicted, builtin)["ranking"]}
         if self._split:
             result["split"] = self._split.describe(self._corpus)
         return result
 
     def measure(self, predicted: Floats) -> Metrics:
         """Return the regression metrics, with those of the order within each video under `ranking`."""
-        return self.regression(predicted) | {"ranking": ranking(self.held_out, predicted, self.seed)}
+        within = ranking(self.held_out, predicted, cross_validated=len(self.folds) > 1)
+        return self.regression(predicted) | {"ranking": within}
 
     def regression(self, predicted: Floats) -> Metrics:
         """Return R², MSE and Spearman's rho with their 95% intervals, and the counts behind them."""
@@ -115,11 +137,15 @@ class Evaluator:
         return metrics.regression(truth, predicted, groups, self.seed) | counts
 
     def compare(self, first: Floats, second: Floats) -> Metrics:
-        """Return the gain in R² of the first predictions over the second, and a paired test of it."""
+        """Return the gain in R² of the first predictions over the second, with a paired test of it.
+
+        The same for tau within videos is under `ranking`.
+        """
+        within = paired_ranking(self.held_out, first, second, cross_validated=len(self.folds) > 1)
         (truth, first, second), groups = self.held_out.per_label(
             *self.standardised(self.truth, first, second)
         )
-        return metrics.paired(truth, first, second, groups, self.seed)
+        return metrics.paired(truth, first, second, groups, self.seed) | {"ranking": within}
 
     def predict_ridge(self, pathways: Pathways, *alphas: float | None) -> list[tuple[Floats, list[float]]]:
         """Return ridge's held-out predictions and each fold's penalty, for each alpha. None is tuned."""

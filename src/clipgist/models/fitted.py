@@ -8,11 +8,11 @@ import numpy as np
 
 from clipgist.arrays import Floats, Mask
 from clipgist.evaluation.corpus import Corpus
-from clipgist.evaluation.metrics import METRIC_NAMES, MIN_VIDEOS, Metrics
+from clipgist.evaluation.metrics import METRIC_NAMES, MIN_VIDEOS, Metrics, part_with
 from clipgist.evaluation.splits import HELD_OUT, Split
 from clipgist.messages import plural
 from clipgist.models.card import INVENTED
-from clipgist.models.evaluator import Evaluator, why_not_measurable
+from clipgist.models.evaluator import BUILTIN, Evaluator, why_not_measurable
 from clipgist.models.folder import Tensors
 from clipgist.models.settings import Architecture, TrainSettings
 from clipgist.progress import Progress
@@ -28,6 +28,7 @@ class TrainingData:
     """Holds the labelled clips that a kind of model is fitted to, in order of video and time."""
 
     store: Store
+    vectors: Vectors
     corpus: Corpus
     """Its columns, such as `corpus["video_id"]` and `corpus["start_s"]`, have a value for each clip."""
     split: Split | None
@@ -47,14 +48,17 @@ class TrainingData:
 
     def matrices(self) -> dict[str, Matrix]:
         """Read each pathway as a clips x dimensions matrix."""
-        vectors = Vectors(self.store)
-        return {name: vectors.matrix(name, self.corpus["clip_id"]) for name in self.pathways}
+        return {name: self.vectors.matrix(name, self.corpus["clip_id"]) for name in self.pathways}
+
+    def evaluator(self, settings: TrainSettings) -> Evaluator:
+        """Return what measures a model's scores of the held-out clips."""
+        corpus = self.corpus
+        return Evaluator(corpus, corpus.target, settings.seed, labels=self.labels, preset=settings.preset)
 
     def fitted(self, tensors: Tensors, scores: Floats, settings: TrainSettings) -> "Fitted":
         """Wrap up a fit to a split. `scores` has a value for every clip; the held-out ones are evaluated."""
         assert self.split
-        evaluator = Evaluator(self.corpus, self.corpus.target, settings.seed, labels=self.labels)
-        held_out = evaluator.evaluate(np.asarray(scores, float)[self.split[HELD_OUT]])
+        held_out = self.evaluator(settings).evaluate(np.asarray(scores, float)[self.split[HELD_OUT]])
         return Fitted(tensors, self.pathways, self.learnt, held_out, {"settings": settings.recorded()})
 
 
@@ -97,17 +101,23 @@ def _shortcoming(held_out: Metrics) -> str | None:
         noun = "video" if groups == held_out["videos"] else "separate video"
         return f"{_UNTESTED}Only {plural(groups, noun)} could be held out, and it takes {MIN_VIDEOS}."
     metric = held_out["signal_metric"]
-    value = held_out[metric]
-    quoted = f"{METRIC_NAMES[metric]} {_rounded(value)}"
-    baselines = {name: baseline[metric] for name, baseline in held_out["baselines"].items()}
+    value = part_with(metric, held_out)[metric]
+    baselines = {name: part_with(metric, one).get(metric) for name, one in held_out["baselines"].items()}
+
+    def beaten_by(rival: str, name: str = "") -> str:
+        against = f" against {_rounded(baselines[name])}" if name else ""
+        return f"{_BEATEN}{rival} ({METRIC_NAMES[metric]} {_rounded(value)}{against})."
+
     if not held_out["signal"]:
-        return f"{_BEATEN}guessing the mean ({quoted})."
+        return beaten_by("guessing the mean")
     if "position" in baselines and not held_out["beats_position"]:
-        return f"{_BEATEN}position in the video alone ({quoted} against {_rounded(baselines['position'])})."
+        return beaten_by("position in the video alone", "position")
     if "ridge" in baselines and value <= baselines["ridge"]:
-        return f"{_BEATEN}a ridge model ({quoted} against {_rounded(baselines['ridge'])})."
+        return beaten_by("a ridge model", "ridge")
+    if baselines.get(BUILTIN) is not None and value <= baselines[BUILTIN]:
+        return beaten_by("the built-in model", BUILTIN)
     return None
 
 
-def _rounded(value: float) -> str:
-    return "undefined" if math.isnan(value) else f"{value:.2f}"
+def _rounded(value: float | None) -> str:
+    return "undefined" if value is None or math.isnan(value) else f"{value:.2f}"

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -63,20 +64,22 @@ def has_checkpoint(folder: str) -> bool:
 @contextmanager
 def replacing(
     folder: str, note: Callable[[str], None], *, force: bool = False
-) -> Iterator[Callable[[ModelCard, Tensors], None]]:
+) -> Iterator[Callable[[ModelCard, Tensors], ModelCard]]:
     """Wait for any other training into a folder to end, and give the function that saves the model.
 
-    A run keeps its checkpoint and cache in the folder, so it has the folder for all of its training.
+    That returns the card with its id. A run keeps its checkpoint and cache in the folder, so it has the
+    folder for all of its training.
     """
     with lock_folder(folder, note) as check_lock:
 
-        def save_model(card: ModelCard, tensors: Tensors) -> None:
+        def save_model(card: ModelCard, tensors: Tensors) -> ModelCard:
             check_lock()
             claim_file(f"{folder}/{CARD}", _CARD_KIND, force=force)
             replaced = _describe(folder)
-            _save(folder, card, tensors)
+            saved = _save(folder, card, tensors)
             if replaced:
                 note(f"Replaced the model in {folder}: {replaced}.")
+            return saved
 
         yield save_model
 
@@ -99,19 +102,22 @@ def _names(folder: str) -> list[str]:
     return [posixpath.relpath(entry.location, folder) for entry in storage.walk(folder)]
 
 
-def _save(folder: str, card: ModelCard, tensors: Tensors) -> None:
+def _save(folder: str, card: ModelCard, tensors: Tensors) -> ModelCard:
     """Write a model, and delete older weights, checkpoints and the cache.
 
     The card goes last and names its weights, so an earlier model stays whole until it is replaced.
     """
     data = safetensors.numpy.save({name: np.asarray(values, order="C") for name, values in tensors.items()})
     put(folder, name := _name_for(data), data)
-    put(folder, CARD, to_json({"weights": name} | card.model_dump(), indent=2).encode() + b"\n")
+    fields = {"weights": name} | card.model_dump()
+    fields["id"] = id_of(fields)
+    put(folder, CARD, to_json(fields, indent=2).encode() + b"\n")
     for entry in storage.walk(folder):
         if (other := posixpath.relpath(entry.location, folder)) != name and _holds_weights(other):
             storage.delete(entry.location)
     for name in () if storage.is_remote(folder) else (CACHE, _STAGING):
         shutil.rmtree(f"{folder}/{name}", ignore_errors=True)
+    return card.model_copy(update={"id": fields["id"]})
 
 
 def put(folder: str, name: str, data: bytes) -> None:
@@ -155,7 +161,7 @@ def _load_card(folder: str) -> tuple[ModelCard, str]:
                 f"{folder} has format version {version}, and this clipgist reads {FORMAT_VERSION}; upgrade it"
             )
         try:
-            card = ModelCard.model_validate(fields)
+            card = ModelCard.model_validate(fields | {"id": fields.get("id") or id_of(fields)})
             MODEL_KINDS[card.kind]
         except UsageError as error:
             raise UsageError(f"{folder}: {error}") from error
@@ -172,6 +178,12 @@ def _load_card(folder: str) -> tuple[ModelCard, str]:
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{location} is damaged, or was not written by clipgist: {error!r}") from error
     return card, name
+
+
+def id_of(fields: dict[str, Any]) -> str:
+    """Return a checksum of a card's fields, which name its weights by theirs. The date takes no part."""
+    counted = {name: fields[name] for name in sorted(fields.keys() - {"id", "date"})}
+    return hashlib.sha256(to_json(counted).encode()).hexdigest()[:12]
 
 
 def _holds_weights(name: str) -> bool:

@@ -238,6 +238,7 @@ class Model:
         return VideoScore(
             video=video,
             model=self.name,
+            model_id=card.id,
             target=card.target,
             warnings=warnings,
             duration_s=outcome.duration_s or scores[-1].end_s,
@@ -245,8 +246,7 @@ class Model:
             usual_score=card.usual_score,
             kind=card.kind,
             location=location,
-            # The weighted target is standardised before it is learnt.
-            label_std=1 if card.target == "weighted" else card.trained_on.target_std,
+            label_std=card.label_std,
             attention_kind="contribution" if is_flat else self.scorer.attention_kind,
             attention_by_frame=self.scorer.attends_by_frame,
             query=options.query,

@@ -1,6 +1,9 @@
 """Applies a model to the features that a store holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,19 +16,21 @@ from clipgist.errors import UsageError
 from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus
 from clipgist.evaluation.folds import all_held_out
 from clipgist.evaluation.footage import Footage
-from clipgist.evaluation.means import video_means
 from clipgist.evaluation.metrics import Metrics
+from clipgist.models.card import ModelCard
 from clipgist.models.evaluator import Evaluator
+from clipgist.models.kinds.base import Scores
 from clipgist.models.model import Model, load_model
+from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.models.seen import find_seen
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
 from clipgist.settings.builtin import HIGHLIGHTS, MAX_QUERY_CHARACTERS
 from clipgist.store.card import clip_differences
 from clipgist.store.curves import Curves, read_heatmaps
-from clipgist.store.output_kinds import PREDICTIONS
+from clipgist.store.output_kinds import PREDICTIONS, VIDEO_PREDICTIONS
 from clipgist.store.outputs import OutputFile, claim_file
-from clipgist.store.reader import Store, open_store
+from clipgist.store.reader import Store, open_store, rows_of
 from clipgist.store.schemas import CLIP_COLUMNS
 from clipgist.tables.writing import to_csv
 from clipgist.video.flags import Flags
@@ -34,6 +39,17 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+_MOMENT = pa.struct(dict.fromkeys(("start_s", "end_s", "score"), pa.float64()))
+_VIDEOS = pa.schema(
+    {
+        "video_id": pa.string(),
+        "score": pa.float64(),
+        "clips": pa.int64(),
+        "trained_on": pa.bool_(),
+        "top_moments": pa.list_(_MOMENT),
+    }
+)
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -41,6 +57,10 @@ class Prediction:
 
     table: pa.Table
     """Each clip's `score`, `label` and flags, and whether the model was `trained_on` its video's footage."""
+    videos: pa.Table
+    """Each video's `score`, its count of `clips`, `trained_on`, and its `top_moments`, best first."""
+    model_id: str
+    """The `id` in the model's card."""
     unscored: int
     """The number of clips that lack the model's features."""
     unseen: Metrics | None
@@ -74,6 +94,7 @@ def predict(
     out: PathLike | None = None,
     *,
     query: str | None = None,
+    videos: PathLike | None = None,
     force: bool = False,
 ) -> Prediction:
     """Score every clip of a store from its stored features, and measure the scores against any labels.
@@ -83,20 +104,20 @@ def predict(
         model: A model, the folder that `train` wrote, or the name of a built-in one.
         out: A .parquet or .csv file for the scores.
         query: What to look for, with `builtin:highlights`. By default, each video's title if it has one.
-        force: Whether `out` may replace a file that is not an earlier prediction.
+        videos: A .parquet or .csv file for a row for each video, with its score and top moments.
+        force: Whether these may replace a file that is not an earlier prediction.
     """
     opened = open_store(store)
     loaded = load_model(model)
     file = None if out is None else claim_file(out, PREDICTIONS, force=force)
+    videos_file = None
+    if videos is not None:
+        videos_file = claim_file(videos, VIDEO_PREDICTIONS, option="--videos", force=force)
+    if file and videos_file and file.location == videos_file.location:
+        raise UsageError(f"--out and --videos both name {file.location}; give each its own file")
     card = loaded.card
     curves = Curves(opened)
-    differences = clip_differences(opened.card, {"clip_seconds": card.clips.clip_seconds})
-    if differences and not loaded.scorer.suits_any_clips:
-        raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(differences)}")
-    clips = {name: curves.clips[name].to_numpy() for name in CLIP_COLUMNS}
-    if query or loaded.scorer.reads_query:
-        clips["query"] = _queries(opened, loaded, query, clips["video_id"])
-    result = loaded.scorer.score_store(opened, clips)
+    result = score_clips(opened, curves, loaded, query)
     scores = np.asarray(result.values, float)
     scored = ~np.isnan(scores)
     # The built-in highlights are measured against whichever labels the store has.
@@ -120,21 +141,23 @@ def predict(
         **{name: curves.clips[name] for name in Flags._fields},
     }
     table = pa.table({name: curves.clips[name] for name in CLIP_COLUMNS} | columns).filter(scored)
-    videos = np.unique(table["video_id"].to_numpy(), return_inverse=True)[1]
-    is_blank = table["dark"].fill_null(False).to_numpy() | table["covered"].fill_null(False).to_numpy()
-    means = video_means(scores[scored], videos, is_blank)
-    table = table.append_column("video_score", pa.array(means[videos]))
-    if card.warnings:
-        table = table.append_column("warnings", pa.repeat(" ".join(card.warnings), table.num_rows))
+    by_video = pa.Table.from_pylist(list(_video_rows(table, card)), _VIDEOS)
+    video_scores = np.repeat(by_video["score"].to_numpy(), by_video["clips"].to_numpy())
+    table = _with_model(table.append_column("video_score", pa.array(video_scores)), card)
+    by_video = _with_model(by_video, card)
     if file:
         _write(table, file)
+    if videos_file:
+        _write(_with_moments_as_text(by_video) if videos_file.format == "csv" else by_video, videos_file)
     invented = ["The store's labels are invented."] if corpus.invented else []
     warnings = [*card.warnings, *result.warnings, *invented, *(doubts if (~seen).any() else [])]
     return Prediction(
         table=table,
+        videos=by_video,
+        model_id=card.id,
         unscored=int((~scored).sum()),
-        unseen=_metrics(corpus.where(~seen)),
-        seen=_metrics(corpus.where(seen)),
+        unseen=_metrics(corpus.where(~seen), card),
+        seen=_metrics(corpus.where(seen), card),
         warnings=warnings,
         grouped=footage.describe(corpus),
     )
@@ -154,10 +177,77 @@ def _queries(store: Store, model: Model, query: str | None, video_ids: NDArray[A
     return np.array([queries.get(video_id, "") for video_id in video_ids], object)
 
 
-def _metrics(corpus: Corpus) -> dict[str, Any] | None:
+def score_clips(store: Store, curves: Curves, model: Model, query: str | None = None) -> Scores:
+    """Score all the clips of `curves`. Raise UsageError if the store does not suit the model."""
+    differences = clip_differences(store.card, {"clip_seconds": model.card.clips.clip_seconds})
+    if differences and not model.scorer.suits_any_clips:
+        raise UsageError(f"{store} does not suit the model: it was made with {'; '.join(differences)}")
+    clips = {name: curves.clips[name].to_numpy() for name in CLIP_COLUMNS}
+    if query or model.scorer.reads_query:
+        clips["query"] = _queries(store, model, query, clips["video_id"])
+    return model.scorer.score_store(store, clips)
+
+
+def _video_rows(table: pa.Table, card: ModelCard) -> Iterator[dict[str, Any]]:
+    """Yield each video's score and top moments, by the rules that scoring its file follows."""
+    for video_id, group in groupby(rows_of(table), itemgetter("video_id")):
+        rows = list(group)
+        clips = [
+            ClipScore(
+                row["start_s"],
+                row["end_s"],
+                row["score"],
+                flags=Flags._make(bool(row[name]) for name in Flags._fields),
+            )
+            for row in rows
+        ]
+        video = VideoScore(
+            video=video_id,
+            model=card.id,
+            target=card.target,
+            warnings=[],
+            duration_s=clips[-1].end_s,
+            clips=clips,
+            usual_score=card.usual_score,
+            kind=card.kind,
+            label_std=card.label_std,
+        )
+        yield {
+            "video_id": video_id,
+            "score": video.score,
+            "clips": len(clips),
+            "trained_on": rows[0]["trained_on"],
+            "top_moments": [clip.as_dict() for clip in video.top_moments()],
+        }
+
+
+def _with_model(table: pa.Table, card: ModelCard) -> pa.Table:
+    """Add the model's warnings and id to every row, so that they stay with any part of the table."""
+    if card.warnings:
+        table = table.append_column("warnings", pa.repeat(" ".join(card.warnings), table.num_rows))
+    return table.append_column("model_id", pa.repeat(card.id, table.num_rows))
+
+
+def _with_moments_as_text(videos: pa.Table) -> pa.Table:
+    texts = [
+        "; ".join(f"{moment['start_s']:.10g} to {moment['end_s']:.10g}" for moment in moments)
+        for moments in videos["top_moments"].to_pylist()
+    ]
+    place = videos.column_names.index("top_moments")
+    return videos.set_column(place, "top_moments", pa.array(texts, pa.string()))
+
+
+def _metrics(corpus: Corpus, card: ModelCard) -> dict[str, Any] | None:
     if not len(corpus):
         return None
-    evaluator = Evaluator(corpus, corpus.target, 0, folds=all_held_out(len(corpus)), labels=corpus["label"])
+    evaluator = Evaluator(
+        corpus,
+        corpus.target,
+        0,
+        folds=all_held_out(len(corpus)),
+        labels=corpus["label"],
+        preset=card.trained_on.settings.get("preset"),
+    )
     return evaluator.evaluate(corpus["predicted"])
 
 

@@ -6,46 +6,49 @@ import numpy as np
 
 from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.folds import Folds, blocks, by_video
-from clipgist.evaluation.splits import Split
+from clipgist.evaluation.splits import HELD_OUT, Split
+from clipgist.messages import plural
 from clipgist.models.evaluator import Evaluator, why_not_measurable
-from clipgist.models.fitted import Fitted, labels_of
+from clipgist.models.fitted import Fitted, TrainingData
 from clipgist.models.folder import Tensors
 from clipgist.models.settings import TrainSettings
 from clipgist.models.solver import Fit, RidgeSolver, fit_on_split, predict_held_out
 from clipgist.store.vectors import Matrix
 
 
-def fit_ridge(corpus: Corpus, features: Mapping[str, Matrix], settings: TrainSettings) -> Fitted:
-    """Fit to every clip, and evaluate by cross-validation over whole groups of videos.
-
-    `features` has a clips x dimensions matrix for each pathway.
-    """
+def fit_ridge(data: TrainingData, settings: TrainSettings) -> Fitted:
+    """Fit to a split's training videos, or else to every clip, with a cross-validation to evaluate it."""
+    features = data.matrices()
+    data.display.stage(f"Fitting to {plural(len(data.corpus), 'clip')}")
+    if data.split:
+        return _fit_on(data.split, data, features, settings)
+    corpus = data.corpus
     labels = corpus[corpus.target]
     folds = _folds(corpus, settings.seed)
     solver = RidgeSolver(list(features.values()), labels, folds)
     held_out = None
     if not why_not_measurable(corpus, corpus.target):
         predicted, _ = predict_held_out(solver, len(folds), settings.alpha)
-        held_out = Evaluator(corpus, corpus.target, settings.seed, folds=folds).evaluate(predicted)
+        evaluator = Evaluator(corpus, corpus.target, settings.seed, folds=folds, preset=settings.preset)
+        held_out = evaluator.evaluate(predicted)
     penalty = settings.alpha or solver.best_penalty()
-    every_clip = np.ones(len(corpus), bool)
-    fit = solver.fit(every_clip, [penalty], scaled=settings.alpha is None)
+    fit = solver.fit(data.learnt, [penalty], scaled=settings.alpha is None)
     if corpus.target == "weighted":
         fit = Fit(fit.weights / labels.std(), (fit.bias - labels.mean()) / labels.std())
     trained_on = {"settings": settings.recorded() | {"penalty": penalty}}
-    return Fitted(_tensors(features, fit), list(features), every_clip, held_out, trained_on)
+    return Fitted(_tensors(features, fit), list(features), data.learnt, held_out, trained_on)
 
 
-def fit_ridge_on(
-    split: Split, corpus: Corpus, features: Mapping[str, Matrix], settings: TrainSettings
+def _fit_on(
+    split: Split, data: TrainingData, features: Mapping[str, Matrix], settings: TrainSettings
 ) -> Fitted:
-    """Fit to a split's training videos alone, and evaluate on its held-out videos."""
-    labels = labels_of(corpus, split.learnt)
-    fit, penalty, predicted = fit_on_split(split, list(features.values()), labels, settings.alpha)
-    held_out = Evaluator(corpus, corpus.target, settings.seed, labels=labels).evaluate(predicted)
+    fit, penalty, predicted = fit_on_split(split, list(features.values()), data.labels, settings.alpha)
+    scores = np.full(len(data.corpus), np.nan)
+    scores[split[HELD_OUT]] = predicted
     tensors = _tensors({name: matrix[split.learnt] for name, matrix in features.items()}, fit)
-    trained_on = {"settings": settings.recorded() | {"penalty": penalty}}
-    return Fitted(tensors, list(features), split.learnt, held_out, trained_on)
+    fitted = data.fitted(tensors, scores, settings)
+    fitted.trained_on["settings"]["penalty"] = penalty
+    return fitted
 
 
 def _folds(corpus: Corpus, seed: int) -> Folds:

@@ -124,6 +124,8 @@ class VideoScore:
     """Whether attention belongs on the video's frames, and not on each clip's average image."""
     query: str = ""
     """The text that the model looked for, which is the video's title unless another was given."""
+    model_id: str = ""
+    """The `id` in the model's card."""
 
     def __repr__(self) -> str:
         return short_repr(
@@ -219,6 +221,7 @@ class VideoScore:
         fields = {
             "video": self.video,
             "model": self.model,
+            "model_id": self.model_id,
             "kind": self.kind,
             "target": self.target,
             "score": self.score,
@@ -242,6 +245,7 @@ class VideoScore:
             "id": self.video.rpartition(".")[0] or self.video,
             "duration": self.duration_s,
             INVENTED: True,
+            "clipgist_model_id": self.model_id,
         }
         return info | {"clipgist_model": self.model, "warnings": self.warnings, "heatmap": self.heatmap()}
 

@@ -1,6 +1,7 @@
 """Trains a model on a store, and saves it in a folder."""
 
 import json
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -83,12 +84,11 @@ def train_with(settings: TrainSettings, display: Progress) -> ModelCard:
             corpus, split_videos(corpus, official, settings.seed, settings.report_on)
         )
         left_out |= unused
-    data = TrainingData(store, corpus, Split.of(corpus), names, display)
+    data = TrainingData(store, vectors, corpus, Split.of(corpus), names, display)
     with folder.replacing(location, display.note, force=settings.force) as save:
         fitted = kind.fit(data, settings)
         card = _card(store, corpus, fitted, settings, left_out, grouped)
-        save(card, fitted.tensors | footage_tensors(footage, card.seen, names[:1]))
-    return card
+        return save(card, fitted.tensors | footage_tensors(footage, card.seen, names[:1]))
 
 
 def with_target(settings: TrainSettings, store: Store) -> TrainSettings:
@@ -108,6 +108,7 @@ def _card(
     learnt = corpus.where(fitted.learnt)
     used = {split_pathway(name)[0] for name in fitted.pathways}
     return ModelCard(
+        date=datetime.now(UTC).date().isoformat(),
         kind=settings.kind,
         target=corpus.target,
         warnings=model_warnings(corpus, fitted.held_out),

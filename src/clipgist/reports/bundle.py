@@ -30,7 +30,7 @@ class ReportKind(NamedTuple):
 _KINDS = {
     "headline": ReportKind(
         "Replay study",
-        "features|paired|windows|checks|per_video|top_moments|videos|differences_from_paper|predictions",
+        "features|paired|added|windows|checks|per_video|top_moments|videos|differences_from_paper|predictions",
         r"features|windows|curves|per-video-\d+|top-moments-\d+",
     ),
     "human_human": ReportKind(

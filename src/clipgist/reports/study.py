@@ -18,7 +18,7 @@ from clipgist.settings.study import StudySettings
 from clipgist.store.reader import Store, open_store
 from clipgist.tables.writing import to_csv
 
-_SECTIONS = ("features", "paired", "windows", "checks", "per_video", "top_moments")
+_SECTIONS = ("features", "paired", "added", "windows", "checks", "per_video", "top_moments")
 _STRIPS = 3
 _WINNERS = 2
 

@@ -26,6 +26,7 @@ class Score(BaseModel):
 
     video: str = Field(description="The upload's file name.", examples=["clip.mp4"])
     model: str = Field(examples=["replay"])
+    model_id: str = Field(description="The `id` in the model's card.", examples=["3f9c2a71b04e"])
     kind: str = Field(
         description="prompts, ridge, attention, vivit, or a kind from another package.", examples=["ridge"]
     )
@@ -87,6 +88,8 @@ class ServedModel(BaseModel):
     """Holds a model's card, less the list of the videos that it learnt from."""
 
     name: str = Field(examples=["replay"])
+    id: str = Field(examples=["3f9c2a71b04e"])
+    date: str | None = Field(description="The day on which it was trained.", examples=["2027-01-08"])
     kind: str = Field(examples=["ridge"])
     target: str = Field(examples=["heat"])
     warnings: list[str]

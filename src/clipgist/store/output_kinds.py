@@ -147,20 +147,27 @@ HEATMAP = OutputKind(
 CLIP_SCORES = _table(
     "a table of scores",
     ("video", "start_s", "end_s", "score", "warnings"),
-    (*Flags._fields, "closing", "video_score", "source"),
+    (*Flags._fields, "closing", "video_score", "source", "model_id"),
     "csv",
 )
 PREDICTIONS = _table(
     "a table of predictions",
     (*CLIP_COLUMNS, "score", "label", "trained_on"),
-    (*Flags._fields, "video_score", "warnings"),
+    (*Flags._fields, "video_score", "warnings", "model_id"),
+    "parquet",
+    "csv",
+)
+VIDEO_PREDICTIONS = _table(
+    "a table of videos' predictions",
+    ("video_id", "score", "clips", "trained_on", "top_moments", "model_id"),
+    ("warnings",),
     "parquet",
     "csv",
 )
 _GRID_COLUMNS = ("table", "value", "seeds", "spearman", "ridge_spearman", "reported_on", "model", "error")
 _OTHER_GRID_COLUMNS = (
-    *(f"{metric}_{detail}" for metric in ("spearman", "r2") for detail in ("low", "high", "sd")),
-    *("signal_metric", "r2", "ridge_r2", "mse", "grouped"),
+    *(f"{metric}_{detail}" for metric in ("spearman", "r2", "kendall") for detail in ("low", "high", "sd")),
+    *("signal_metric", "r2", "ridge_r2", "kendall", "ridge_kendall", "mse", "grouped", "model_id"),
 )
 GRID_CSV = _table("a grid's table", _GRID_COLUMNS, _OTHER_GRID_COLUMNS, "csv")
 GRID_JSON = OutputKind(

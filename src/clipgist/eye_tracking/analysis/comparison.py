@@ -71,7 +71,12 @@ def compare_gaze(inputs: GazeInputs, settings: GazeSettings, progress: Progress)
     if model := inputs.model:
         seen = np.array(trained_on(model, inputs.videos))
         video_columns["trained_on"] = seen
-        results["model"] = {"name": model.name, "kind": model.card.kind, "target": model.card.target}
+        results["model"] = {
+            "name": model.name,
+            "id": model.card.id,
+            "kind": model.card.kind,
+            "target": model.card.target,
+        }
         results["model"]["attention_kind"] = model.scorer.attention_kind
         warnings = [*_leak_warnings(gazes, seen.tolist()), *warnings]
         if MODEL in results and seen.any() and not seen.all():

@@ -1,5 +1,7 @@
 """Finds a built-in model's code, card and weights by its name."""
 
+import hashlib
+
 import safetensors.numpy
 
 from clipgist.encoders.weights import packaged
@@ -8,7 +10,7 @@ from clipgist.models.builtin.base import Builtin
 from clipgist.models.builtin.highlights import Highlights
 from clipgist.models.builtin.memorability import Memorability
 from clipgist.models.card import ModelCard
-from clipgist.models.folder import Tensors
+from clipgist.models.folder import Tensors, id_of
 from clipgist.settings.builtin import HIGHLIGHTS, MEMORABILITY, PREFIX
 
 KINDS: dict[str, type[Builtin]] = {HIGHLIGHTS: Highlights, MEMORABILITY: Memorability}
@@ -25,4 +27,6 @@ def load(name: str) -> tuple[ModelCard, Tensors]:
         raise UsageError(f"there is no model {name}; the built-in ones are {' and '.join(KINDS)}")
     stem = name.removeprefix(PREFIX)
     card = ModelCard.model_validate_json(packaged(f"{stem}.json").read_bytes())
-    return card, safetensors.numpy.load(packaged(f"{stem}.safetensors").read_bytes())
+    weights = packaged(f"{stem}.safetensors").read_bytes()
+    card_id = id_of(card.model_dump(exclude_unset=True) | {"weights": hashlib.sha256(weights).hexdigest()})
+    return card.model_copy(update={"id": card_id}), safetensors.numpy.load(weights)

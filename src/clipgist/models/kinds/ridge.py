@@ -45,13 +45,9 @@ class Ridge(ModelKind):
 
     @classmethod
     def fit(cls, data: "TrainingData", settings: TrainSettings) -> "Fitted":
-        from clipgist.models.ridge_fitting import fit_ridge, fit_ridge_on
+        from clipgist.models.ridge_fitting import fit_ridge
 
-        features = data.matrices()
-        data.display.stage(f"Fitting to {plural(len(data.corpus), 'clip')}")
-        if data.split:
-            return fit_ridge_on(data.split, data.corpus, features, settings)
-        return fit_ridge(data.corpus, features, settings)
+        return fit_ridge(data, settings)
 
     def check(self) -> None:
         if self.card.network:

@@ -8,22 +8,18 @@ import numpy as np
 import torch
 
 from clipgist import storage
-from clipgist.arrays import Floats
 from clipgist.encoders.device import best_device
 from clipgist.errors import UsageError
 from clipgist.evaluation import metrics
-from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.splits import HELD_OUT, VALIDATION, Split
 from clipgist.labels.annotation import TRAIN
 from clipgist.messages import plural
 from clipgist.models import folder
-from clipgist.models.evaluator import Evaluator
 from clipgist.models.fitted import Fitted, TrainingData
 from clipgist.models.neural.checkpoint import Checkpoint
 from clipgist.models.neural.dataset import NetworkInputs, clip_scores
 from clipgist.models.neural.loop import Trainer
 from clipgist.models.settings import TrainSettings
-from clipgist.progress import Progress
 
 _NO_BASELINE = "There is no ridge baseline, as some clips lack gist or frames."
 
@@ -49,17 +45,13 @@ def fit_network(
         inputs = get_inputs(cache)
         # The caller's random numbers are left as they were.
         stack.enter_context(torch.random.fork_rng(devices=range(torch.cuda.device_count())))
-        return _fit(inputs, corpus, labels, data.split, settings, data.display)
+        return _fit(inputs, data, data.split, settings)
 
 
-def _fit(
-    inputs: NetworkInputs,
-    corpus: Corpus,
-    labels: Floats,
-    split: Split,
-    settings: TrainSettings,
-    display: Progress,
-) -> Fitted:
+def _fit(inputs: NetworkInputs, data: TrainingData, split: Split, settings: TrainSettings) -> Fitted:
+    corpus = data.corpus
+    labels = data.labels
+    display = data.display
     torch.manual_seed(settings.seed)
     network = inputs.network()
     device = best_device()
@@ -90,7 +82,7 @@ def _fit(
     state = trainer.run(validate, display)
 
     display.stage("Measuring on the held-out videos")
-    evaluator = Evaluator(corpus, corpus.target, settings.seed, labels=labels)
+    evaluator = data.evaluator(settings)
     notes = list(inputs.notes)
     predicted = clip_scores(network, inputs.dataset(split[HELD_OUT]), settings.batch_size)
     if baseline := inputs.baseline_features():
