@@ -9,6 +9,7 @@ export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
+.PHONY: bench-accuracy builtin-weights
 .PHONY: bench-planted bench-training bench-pathways bench-search bench-timings check-vllm check-weights
 
 install: .venv/.installed
@@ -52,6 +53,10 @@ bench-memory bench-scale bench-search bench-study bench-gaze: .venv/.installed
 
 bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
+
+bench-accuracy builtin-weights: .venv/.installed
+	@test -n "$(DATA)" || { echo "Name the folder of the data sets: make $@ DATA=FOLDER" >&2; exit 2; }
+	$(BIN)/python -m $(if $(filter bench-%,$@),benchmarks.accuracy,tools.builtin) "$(DATA)" $(ARGS)
 
 bench-gpu: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.gpu

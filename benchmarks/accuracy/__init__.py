@@ -1,0 +1,1 @@
+"""Measures clipgist against real people's labels, and writes docs/accuracy.md."""
