@@ -25,6 +25,30 @@ def write_tiny_vit(folder, **saving):
     return folder
 
 
+def write_tiny_image_and_text(folder):
+    """A CLIP of 48 pixels that reads lower-case letters, and projects both sides to 16 values."""
+    import string
+
+    import torch
+    from transformers import CLIPConfig, CLIPImageProcessor, CLIPModel, CLIPTokenizer
+
+    letters = [letter + ending for letter in string.ascii_lowercase for ending in ("", "</w>")]
+    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    tokenizer = CLIPTokenizer(vocab=vocabulary, merges=[])
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    tokens = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = CLIPConfig(
+        text_config=shape | tokens | {"vocab_size": len(vocabulary), "max_position_embeddings": 24},
+        vision_config=shape | {"image_size": 48, "patch_size": 16},
+        projection_dim=16,
+    )
+    torch.manual_seed(0)
+    CLIPModel(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    CLIPImageProcessor(size={"shortest_edge": 48}, crop_size=48).save_pretrained(folder)
+    return folder
+
+
 def write_tiny_ears(folder):
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model, set_seed
 

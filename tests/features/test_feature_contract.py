@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from clipgist import extract, open_store
+from clipgist import extract, open_store, search
 from clipgist.extraction.local import local_pass
 from clipgist.extraction.spec import Clip, ExtractionSpec
 from clipgist.features.base import entry_of, steps_of
@@ -85,6 +85,12 @@ def test_a_store_and_a_live_pass_give_the_same_vectors(settings, store, kind):
     stored = vectors.matrix(*vectors.resolve([kind]), store.clips()["clip_id"].to_pylist())
     assert stored.shape == (3, feature.size)
     assert cosine(stored, np.array(live)).min() >= 0.9995
+
+
+def test_it_can_be_searched_by_example(store, kind):
+    found = search(store, like="a@0", features=kind)
+    assert [(hit.start_s, hit.end_s) for hit in found] == [(2, 4)]
+    assert found.like.score == pytest.approx(1, abs=1e-5)
 
 
 def test_a_lost_table_is_made_again_and_nothing_else(settings, store, kind):

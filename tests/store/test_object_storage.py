@@ -27,7 +27,9 @@ from clipgist import (
     add_labels,
     extract,
     load_model,
+    open_store,
     predict,
+    search,
     storage,
     study,
     train,
@@ -40,6 +42,7 @@ from clipgist.tables.reading import read_rows
 from tests.media import read, street, write
 from tests.programs import needs
 from tests.stores import assert_same
+from tests.test_released import RELEASED
 from tools.gcs import gcs_server
 from tools.isolation import ENVIRONMENT
 from tools.processes import clipgist, invoke, wait_for
@@ -93,6 +96,13 @@ def test_a_decoder_that_is_already_running_follows_a_new_emulator(walk, inline, 
     with gcs_server() as env, reaching(env):
         upload("gs://bucket", walk, "walk.mp4")
         assert extract("gs://bucket/walk.mp4", tmp_path / "remote", progress=False).problems == []
+
+
+def test_a_search_of_a_bucket_is_that_of_a_folder(bucket):
+    for path in (RELEASED / "store").rglob("*.*"):
+        upload(bucket, path, f"searched/{path.relative_to(RELEASED / 'store')}")
+    example = open_store(RELEASED / "store").clips()["clip_id"][0].as_py()
+    assert search(f"{bucket}/searched", like=example) == search(RELEASED / "store", like=example) != []
 
 
 def test_from_a_bucket_to_a_bucket(bucket, walk, inline, tmp_path):

@@ -149,7 +149,7 @@ def _first_query(
 
 
 def _query(rows: PathwayRows, text: str | None, example: pa.Table | None) -> _Query:
-    """Encode a text and read an example's frames. Where there are both, each counts for half."""
+    """Encode a text and read an example's frames. Where there are both, a score is the mean of the two."""
     groups = []
     if text:
         if rows.feature is None:

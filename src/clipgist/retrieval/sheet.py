@@ -86,7 +86,7 @@ def _best_frames(store: Store, hits: Sequence[SearchHit]) -> tuple[dict[str, Pix
     clips = store.table(CLIPS, CLIP_COLUMNS)
     clips = clips.filter(pc.is_in(clips["clip_id"], pa.array(list(times_s), pa.string())))
     columns = {name: clips[name].to_numpy() for name in CLIP_COLUMNS}
-    frames = {}
+    frames: dict[str, Pixels] = {}
     problems = []
     for source in sources_of(store, columns):
         clip_ids = columns["clip_id"][source.rows]

@@ -4,6 +4,7 @@ A row is a frame, or else a clip's one vector, or one of its prompts. Only the r
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -13,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from clipgist import storage
 from clipgist.arrays import Floats, Indices
 from clipgist.features.base import OK, Feature, split_pathway, steps_of
 from clipgist.store.reader import Store, read_batches
@@ -21,7 +21,8 @@ from clipgist.store.schemas import IMPORTED, number_column
 from clipgist.store.vectors import Matrix, as_array
 from clipgist.video.spans import SECOND, microseconds
 
-_ROWS_AT_ONCE = 512
+_PARTS_AT_ONCE = 4
+_ROWS_AT_ONCE = 256
 _GRIDS_AT_ONCE = 8
 # A row's key holds its file above this many bits, and its step or clip number below.
 _NUMBER_BITS = 32
@@ -73,7 +74,7 @@ class PathwayRows:
         """Return the unit vector of each row of the one clip in a table, in order of time."""
         file_id = clip["file_id"][0]
         [first], [stop] = self._number_ranges(clip)
-        found = []
+        found: list[tuple[int, Matrix]] = []
         for location, file_ids in self._files_by_part.items():
             for batch in self._batches(location) if pc.index(file_ids, file_id).as_py() >= 0 else ():
                 numbers = batch[self._number].to_numpy()
@@ -113,7 +114,9 @@ class PathwayRows:
                 for batch in self._batches(location)
             ]
 
-        batches = list(chain(*storage.for_each(compare, self._store.part_locations(self._table))))
+        # Most of the time goes to decoding Parquet, which lets other threads run.
+        with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
+            batches = list(chain(*pool.map(compare, self._store.part_locations(self._table))))
         if not batches:
             return np.empty(0, np.int64), np.empty((0, len(queries)), np.float32), np.empty(0)
         rows = pa.concat_tables(batch for batch, _ in batches)
