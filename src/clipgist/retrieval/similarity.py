@@ -14,15 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from clipgist import storage
 from clipgist.arrays import Floats, Indices
+from clipgist.cpus import cores
 from clipgist.features.base import OK, Feature, split_pathway, steps_of
 from clipgist.store.reader import Store, read_batches
 from clipgist.store.schemas import IMPORTED, number_column
 from clipgist.store.vectors import Matrix, as_array
 from clipgist.video.spans import SECOND, microseconds
 
-_PARTS_AT_ONCE = 4
-_ROWS_AT_ONCE = 256
+_MOST_THREADS = 8
+_ROWS_AT_ONCE = 512
 _GRIDS_AT_ONCE = 8
 # A row's key holds its file above this many bits, and its step or clip number below.
 _NUMBER_BITS = 32
@@ -114,8 +116,9 @@ class PathwayRows:
                 for batch in self._batches(location)
             ]
 
-        # Most of the time goes to decoding Parquet, which lets other threads run.
-        with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
+        # The time goes to decoding Parquet or to waiting for a bucket, and both let other threads run.
+        threads = _MOST_THREADS if storage.is_remote(self._store.location) else min(cores(), _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
             batches = list(chain(*pool.map(compare, self._store.part_locations(self._table))))
         if not batches:
             return np.empty(0, np.int64), np.empty((0, len(queries)), np.float32), np.empty(0)
