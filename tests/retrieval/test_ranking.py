@@ -157,6 +157,10 @@ def test_the_example_has_several_names_and_its_copy_comes_first(store, name, cli
         assert (abs(found[0].start_s - found.like.start_s), found[0].score) == (10, pytest.approx(1))
 
 
+def test_a_given_distance_also_holds_for_the_example(store):
+    assert [hit.video_id for hit in search(store, like="a@15", apart=math.inf)] == ["b@2", "東京"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -13,7 +13,7 @@ def search(
     store: StoreArgument,
     text: Annotated[
         str | None,
-        typer.Argument(metavar="[TEXT]", help='What to look for, in quotes: "a dog".', show_default=False),
+        typer.Argument(metavar="TEXT", help='What to look for, in quotes: "a dog".', show_default=False),
     ] = None,
     like: Annotated[
         str | None,
@@ -24,7 +24,9 @@ def search(
     top: Annotated[int, typer.Option(metavar="N", help="The most clips to list.")] = 10,
     features: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The features to search, such as keywords.  [default: embed]"),
+        typer.Option(
+            metavar="NAME", help="The features to search, such as keywords.  [default: embed, if it is there]"
+        ),
     ] = None,
     apart: Annotated[
         float | None,

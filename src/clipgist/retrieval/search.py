@@ -57,7 +57,8 @@ def search(
         features: The features to search, such as "keywords". By default it is those that cover the most
             videos, and among equals `embed`.
         apart: The least seconds between the best frames of two results from one video. By default it is 10,
-            and less only where that would return fewer than `top` clips.
+            and less only where that would return fewer than `top` clips. A value that is given also holds
+            between a result and the example.
 
     Raises:
         UsageError: An argument is wrong, or the store has no features that can answer the query.
@@ -78,9 +79,9 @@ def search(
     ranked = np.lexsort((-matches.means, -matches.scores))
     like_hit = None
     if example:
-        ranked = ranked[~_overlaps(matched, example)[ranked]]
         place = pc.index(matched["clip_id"], example["clip_id"][0]).as_py()
         [like_hit] = _hits(opened, matched, matches, [place])
+        ranked = ranked[~_too_near(like_hit, matched, matches.times_s, apart or 0)[ranked]]
     columns = (matched[name].to_numpy()[ranked].tolist() for name in ("video_id", "start_s", "end_s"))
     candidates = Candidates._make([*columns, matches.times_s[ranked].tolist()])
     picked = ranked[pick_distinct(candidates, top, APART_SECONDS if apart is None else [apart])]
@@ -163,12 +164,12 @@ def _query(rows: PathwayRows, text: str | None, example: pa.Table | None) -> _Qu
     return _Query(rows, np.concatenate(groups), np.concatenate(weights))
 
 
-def _overlaps(clips: pa.Table, example: pa.Table) -> Mask:
-    [clip] = example.to_pylist()
-    in_video: Mask = pc.equal(clips["video_id"], clip["video_id"]).to_numpy()
-    starts_before: Mask = clips["start_s"].to_numpy() < clip["end_s"]
-    ends_after: Mask = clips["end_s"].to_numpy() > clip["start_s"]
-    return in_video & starts_before & ends_after
+def _too_near(example: SearchHit, clips: pa.Table, times_s: Floats, apart: float) -> Mask:
+    """Say which clips overlap the example, or have their best frame within `apart` seconds of its own."""
+    in_video: Mask = pc.equal(clips["video_id"], example.video_id).to_numpy()
+    starts_before: Mask = clips["start_s"].to_numpy() < example.end_s
+    ends_after: Mask = clips["end_s"].to_numpy() > example.start_s
+    return in_video & ((starts_before & ends_after) | (np.abs(times_s - example.time_s) < apart))
 
 
 def _hits(store: Store, matched: pa.Table, matches: ClipMatches, places: list[int]) -> list[SearchHit]:
