@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from clipgist.editing.highlights import Highlights, Reel, highlights
     from clipgist.errors import ClipgistError, UsageError, VideoError
     from clipgist.evaluation.dataset import Dataset, load_dataset
     from clipgist.evaluation.duplicates import Duplicate, Duplicates, find_duplicates
@@ -42,11 +43,13 @@ __all__ = [
     "Duplicate",
     "Duplicates",
     "GridResult",
+    "Highlights",
     "ImportSummary",
     "LabelSummary",
     "Model",
     "Moments",
     "Prediction",
+    "Reel",
     "RemovalSummary",
     "Report",
     "SearchHit",
@@ -63,6 +66,7 @@ __all__ = [
     "find_duplicates",
     "gaze",
     "grid",
+    "highlights",
     "import_vectors",
     "load_dataset",
     "load_model",
@@ -84,11 +88,13 @@ _MODULES = {
     "Duplicate": "evaluation.duplicates",
     "Duplicates": "evaluation.duplicates",
     "GridResult": "reports.grid",
+    "Highlights": "editing.highlights",
     "ImportSummary": "store.importing",
     "LabelSummary": "store.labelling",
     "Model": "models.model",
     "Moments": "models.recognition",
     "Prediction": "models.prediction",
+    "Reel": "editing.highlights",
     "RemovalSummary": "store.removal",
     "Report": "reports.result",
     "SearchHit": "retrieval.results",
@@ -105,6 +111,7 @@ _MODULES = {
     "find_duplicates": "evaluation.duplicates",
     "gaze": "eye_tracking.report.writing",
     "grid": "pipeline.grid",
+    "highlights": "editing.highlights",
     "import_vectors": "store.importing",
     "load_dataset": "evaluation.dataset",
     "load_model": "models.model",

@@ -297,7 +297,7 @@ def read_given(location: str, max_bytes: int) -> bytes:
         raise UsageError(f"{location}: {strerror(error)}") from error
 
 
-def save(location: str, data: bytes) -> None:
+def save(location: str, data: bytes | memoryview) -> None:
     """Write a result where the user asked for it, whole or not at all."""
     try:
         put(location, data, staging=os.path.dirname(location))

@@ -15,6 +15,7 @@ from clipgist.cli.extract import extract
 from clipgist.cli.fetch import fetch
 from clipgist.cli.gaze import gaze
 from clipgist.cli.grid import grid
+from clipgist.cli.highlights import highlights
 from clipgist.cli.importing import import_
 from clipgist.cli.labels import labels
 from clipgist.cli.moments import moments
@@ -75,6 +76,7 @@ _COMMANDS: list[Callable[..., None]] = [
     predict,
     compare,
     score,
+    highlights,
     attention,
     gaze,
     serve,

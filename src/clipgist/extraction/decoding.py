@@ -17,6 +17,7 @@ from clipgist.extraction.spec import (
 )
 from clipgist.features.base import DecodedClip, Frame, Needs
 from clipgist.video.averaging import SHOWN, ClipMeans, ClipRequest, average_clips
+from clipgist.video.frame_stats import MAX_MEASURED_FRAMES, FrameMeter
 from clipgist.video.reader import VideoDecoder, VideoMetadata
 from clipgist.video.sampling import Steps
 from clipgist.video.sound import Sound
@@ -54,9 +55,16 @@ def decode_chunk(
         side = max(
             (_needs(spec, output.table, [output.part]).average_side for output in spec.outputs), default=0
         )
+        is_measured = spec.frame_stats and len(timeline.pts_us) <= MAX_MEASURED_FRAMES
+        meter = FrameMeter(video, timeline) if is_measured else None
         clips = heapq.merge(
             average_clips(
-                video, timeline, grid, [one for one in requests if one.number not in unseen], side=side
+                video,
+                timeline,
+                grid,
+                [one for one in requests if one.number not in unseen],
+                side=side,
+                meter=meter,
             ),
             (ClipMeans(request, 0, None, {}, {}) for request in requests if request.number in unseen),
             key=lambda means: means.request.number,
@@ -74,6 +82,7 @@ def decode_chunk(
             ),
             lost_clips=tuple(missing),
             unread=timeline.unread,
+            frame_stats=meter.finish() if meter else None,
         )
 
 

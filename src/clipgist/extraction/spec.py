@@ -12,6 +12,7 @@ from clipgist.video.spans import FOREVER, ClipGrid, Span
 if TYPE_CHECKING:
     from clipgist.settings.extract import ExtractSettings
     from clipgist.video.flags import Flags
+    from clipgist.video.frame_stats import FrameStats
     from clipgist.video.reader import VideoMetadata
 
 CLIPS = "clips"
@@ -60,6 +61,8 @@ class ExtractionSpec:
     """The frames that a model wants of a table, where those are fewer than its feature takes."""
     cells: bool = False
     """Whether rows should also hold the features of each cell of the picture, for attention."""
+    frame_stats: bool = False
+    """Whether the result of a whole video should hold `FrameStats`, from which highlights are cut."""
 
     @classmethod
     def of(cls, settings: "ExtractSettings", features: Mapping[str, Feature]) -> Self:
@@ -206,3 +209,4 @@ class ChunkResult:
     """Whether the error is one, such as a lack of memory, that may not be the file's doing."""
     unread: str | None = None
     """Why some of the picture was passed over, where that is not for damage."""
+    frame_stats: "FrameStats | None" = None

@@ -181,7 +181,13 @@ class Model:
         grid = ClipGrid.from_seconds(self.card.clips.clip_seconds, self.card.clips.stride_seconds)
         cells = attention and scorer.wants_cells
         return ExtractionSpec(
-            grid, tuple(outputs), features, ending=True, samplings=scorer.samplings, cells=cells
+            grid,
+            tuple(outputs),
+            features,
+            ending=True,
+            samplings=scorer.samplings,
+            cells=cells,
+            frame_stats=grid.stride <= grid.length,
         )
 
     def reduce_clip(self, clip: Clip, options: ScoreOptions) -> Clip:
@@ -249,6 +255,7 @@ class Model:
             label_std=card.label_std,
             attention_kind="contribution" if is_flat else self.scorer.attention_kind,
             attention_by_frame=self.scorer.attends_by_frame,
+            frame_stats=end.frame_stats,
             query=options.query,
         )
 

@@ -1,7 +1,7 @@
 """Holds the results of scoring a video."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from clipgist.evaluation.means import video_means
 from clipgist.labels.youtube import INVENTED
 from clipgist.results import data_frame, short_repr
 from clipgist.video.flags import Flags
+from clipgist.video.frame_stats import FrameStats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,6 +123,8 @@ class VideoScore:
     attention_kind: AttentionKind = "contribution"
     attention_by_frame: bool = False
     """Whether attention belongs on the video's frames, and not on each clip's average image."""
+    frame_stats: FrameStats | None = field(default=None, compare=False)
+    """What the pass saw of each frame, if it saw them all. Highlights are cut by it."""
     query: str = ""
     """The text that the model looked for, which is the video's title unless another was given."""
     model_id: str = ""

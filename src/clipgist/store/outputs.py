@@ -63,7 +63,7 @@ class OutputFile:
         if not is_ours:
             raise would_be_lost(self.location, f"{self.kind.description} that clipgist wrote")
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         """Write the whole file, unless another has appeared there while the work was done."""
         self.check()
         storage.save(self.location, data)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from clipgist.video.colour import Image
 from clipgist.video.fingerprint import FingerprintMeter
 from clipgist.video.flags import FlagMeter, Flags, thumbnail
+from clipgist.video.frame_stats import FrameMeter
 from clipgist.video.planes import Layout, PlaneReader, Planes
 from clipgist.video.reader import VideoDecoder
 from clipgist.video.running_mean import RunningMean, blend
@@ -75,13 +76,15 @@ def average_clips(
     requests: Sequence[ClipRequest],
     *,
     side: int = 0,
+    meter: FrameMeter | None = None,
 ) -> Iterator[ClipMeans]:
     """Yield the means of the requested clips, in order. A clip that touches damage is left out.
 
     With `side`, each mean also comes as a whole picture of at most that many pixels a side.
+    A `meter` is given each frame of those clips.
     """
     for wanted, stretch in _stretches(video, timeline, grid, requests):
-        sweep = _Sweep(timeline, grid, stretch, side)
+        sweep = _Sweep(timeline, grid, stretch, side, meter)
         reader = PlaneReader()
         for index, picture in enumerate(video.frames(timeline, wanted), wanted.start):
             for clip in sweep.add(index, reader.read(picture)):
@@ -128,12 +131,18 @@ class _Sweep:
     """
 
     def __init__(
-        self, timeline: Timeline, grid: ClipGrid, waiting: deque[tuple[ClipRequest, int]], side: int
+        self,
+        timeline: Timeline,
+        grid: ClipGrid,
+        waiting: deque[tuple[ClipRequest, int]],
+        side: int,
+        meter: FrameMeter | None,
     ) -> None:
         self._pts_us = timeline.pts_us
         self._grid = grid
         self._waiting = waiting
         self._side = side
+        self._meter = meter
         self._open: deque[_OpenClip] = deque()
         self._due: defaultdict[int, list[RunningMean]] = defaultdict(list)
         self._picked: defaultdict[int, list[tuple[Sampled, tuple[int, int]]]] = defaultdict(list)
@@ -146,6 +155,8 @@ class _Sweep:
             return
         start, end = self._pts_us[index], self._pts_us[index + 1]
         image = thumbnail(planes)
+        if self._meter:
+            self._meter.add(index, planes, image)
         unmeasured: Sequence[_OpenClip] = self._open
         # One clip opens at a time, since a frame held for an hour starts and ends hundreds.
         while True:

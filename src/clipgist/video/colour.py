@@ -45,9 +45,12 @@ def to_rgb(planes: Sequence[Image], layout: Layout) -> Image:
         A (height, width, 3) float32 image from 0 to 1.
     """
     rgb = _unclipped_rgb(planes, layout).clip(0, 1)
-    if layout.transfer in (_PQ, _HLG) or layout.primaries == _BT2020_PRIMARIES:
-        return _to_standard_range(rgb, layout)
-    return rgb
+    return to_standard_range(rgb, layout) if is_beyond_standard_range(layout) else rgb
+
+
+def is_beyond_standard_range(layout: Layout) -> bool:
+    """Return whether frames are HDR or have a wide gamut, and so need `to_standard_range`."""
+    return layout.transfer in (_PQ, _HLG) or layout.primaries == _BT2020_PRIMARIES
 
 
 def converts_linearly(planes: Planes) -> bool:
@@ -88,7 +91,8 @@ def _matrix(layout: Layout) -> NDArray[np.float64]:
     return np.asarray(matrix)
 
 
-def _to_standard_range(rgb: Image, layout: Layout) -> Image:
+def to_standard_range(rgb: Image, layout: Layout) -> Image:
+    """Map RGB from 0 to 1, in the transfer function and primaries of `layout`, to those of SDR BT.709."""
     nits = {_PQ: _pq_nits, _HLG: _hlg_nits}.get(layout.transfer)
     light = nits(rgb) / _WHITE_NITS if nits else rgb**_DISPLAY_GAMMA
     if layout.primaries == _BT2020_PRIMARIES:

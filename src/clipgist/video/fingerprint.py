@@ -60,8 +60,7 @@ class FingerprintMeter:
     def _measure(self) -> None:
         samples = np.array([image.samples for image in self._thumbnails], np.float32)
         levels = np.array([image.levels for image in self._thumbnails])
-        pooling = _pooling(samples.shape[1])
-        frames = ((pooling @ samples @ pooling.T).reshape(-1, CELLS) - levels[:, :1]) / levels[:, 1:]
+        frames = (cell_means(samples) - levels[:, :1]) / levels[:, 1:]
         self._first_frames = np.concatenate([self._first_frames, frames[:2]])[:2]
         self._last_frames = np.concatenate([self._last_frames, frames[-2:]])[-2:]
 
@@ -75,6 +74,12 @@ class FingerprintMeter:
         self._integral = integrals[-1]
         self._thumbnails.clear()
         self._weights.clear()
+
+
+def cell_means(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Average square pictures, (..., side, side), into a fingerprint's cells, (..., CELLS)."""
+    pooling = _pooling(samples.shape[-1])
+    return np.asarray((pooling @ samples @ pooling.T).reshape(*samples.shape[:-2], CELLS))
 
 
 @cache

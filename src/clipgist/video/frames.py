@@ -48,7 +48,7 @@ def read_frame_index(location: str) -> FrameIndex:
     Raises:
         VideoError: The file cannot be read. The message names it.
     """
-    [frame_index] = _guarded(_frame_index, location)
+    [frame_index] = run_guarded(_frame_index, location)
     return frame_index
 
 
@@ -60,10 +60,15 @@ def read_frames(location: str, indices: Sequence[int], shape: Shape) -> Iterator
     Raises:
         VideoError: The file cannot be read. The message names it.
     """
-    return _guarded(_frames, location, indices, shape)
+    return run_guarded(_frames, location, indices, shape)
 
 
-def _guarded(function: Callable[..., Iterator[T]], location: str, *args: object) -> Iterator[T]:
+def run_guarded(function: Callable[..., Iterator[T]], location: str, *args: object) -> Iterator[T]:
+    """Run the generator `function(location, *args, tick)` in a decoder process, and yield its items.
+
+    Raises:
+        VideoError: The file cannot be read, or it crashed or stalled the decoder. The message names it.
+    """
     try:
         with decoder_pool.borrow() as process:
             yield from process.stream(function, location, *args, stall_seconds=STALL_SECONDS)

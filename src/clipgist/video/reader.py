@@ -76,13 +76,17 @@ class VideoDecoder:
         location: A path or URL.
         tick: Called whenever reading makes progress.
         threads: The number of FFmpeg's decoding threads.
+        exact: Whether to take no shortcut in decoding, as for frames that are to be shown at full size.
 
     Raises:
         VideoError: The file is not a readable video or image, or is over a limit.
     """
 
-    def __init__(self, location: str, tick: Callable[[], None] = lambda: None, *, threads: int = 1) -> None:
+    def __init__(
+        self, location: str, tick: Callable[[], None] = lambda: None, *, threads: int = 1, exact: bool = False
+    ) -> None:
         self._threads = threads
+        self._exact = exact
         with ExitStack() as stack:
             file = stack.enter_context(storage.open_file(location))
             self._demuxer = demuxer = stack.enter_context(closing(Demuxer(file, tick)))
@@ -96,6 +100,14 @@ class VideoDecoder:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+
+    @property
+    def timecode(self) -> str | None:
+        """The SMPTE timecode at which the open recording starts, as cameras and editors write it, or None."""
+        recording = self._demuxer.recording
+        holders = (recording.stream, recording.container, *recording.container.streams.data)
+        tags = (tag for holder in holders for tag in holder.metadata.items())
+        return next((value for name, value in tags if name.lower() == "timecode"), None)
 
     def timeline(self, span: Span) -> Timeline:
         """Demux a span without decoding it, and return the times of its frames and key frames."""
@@ -226,7 +238,8 @@ class VideoDecoder:
             decoder.thread_type = "AUTO"
             decoder.options = {"max_pixels": str(MAX_PIXELS)}
             if (
-                decoder.codec.canonical_name == "h264"
+                not self._exact
+                and decoder.codec.canonical_name == "h264"
                 and min(decoder.width, decoder.height) >= _SHORTCUT_SIDE
             ):
                 decoder.options["skip_loop_filter"] = "noref"

@@ -1,4 +1,4 @@
-"""Decodes a video's audio in sync with its frames, as mono at 16 kHz."""
+"""Decodes a video's audio in sync with its frames, as mono at 16 kHz or as stereo at 48 kHz."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -24,6 +24,8 @@ from clipgist.video.structure import size_of
 
 Samples = NDArray[np.float32]
 
+STEREO_RATE = 48_000
+
 # Pre-roll: a decoder needs a few packets before its output is right.
 _PRE_ROLL = SECOND // 2
 _WORTH_A_SEEK = 30 * SECOND
@@ -48,6 +50,10 @@ class _Block(NamedTuple):
     """The sample rate, the number of channels, and whether the samples are planar."""
     values: NDArray[Any]
     track: int
+    layout: av.AudioLayout
+
+
+_Tracks = Sequence[Sequence[_Block]]
 
 
 class Sound:
@@ -86,9 +92,19 @@ class Sound:
         It runs from the first to the last sample that the file has within the span. The result is None if the
         file has audio for less than half the span.
         """
+        return self._best(span, _mono_mix)
+
+    def stereo(self, span: Span) -> Samples | None:
+        """Return a whole span's audio as float32 of shape (samples, 2) at 48 kHz, or None if it has none.
+
+        It is silent wherever the file has no audio.
+        """
+        return self._best(span, _stereo_mix)
+
+    def _best(self, span: Span, mix_down: Callable[[_Tracks, Span], Samples | None]) -> Samples | None:
         silence = None
         for mix in self._mixes:
-            samples = mix.samples(span)
+            samples = mix_down(mix.tracks(span), span)
             if samples is not None and _is_audible(samples):
                 return samples
             silence = samples if silence is None else silence
@@ -119,7 +135,7 @@ class _Mix:
         if self._blocks:
             self._blocks.close()
 
-    def samples(self, span: Span) -> Samples | None:
+    def tracks(self, span: Span) -> _Tracks:
         buffered = self._held
         start = span.start - _MARGIN
         end = span.end + _MARGIN
@@ -140,7 +156,7 @@ class _Mix:
         for block in buffered:
             if block.start < end and block.end > start:
                 tracks[block.track].append(block)
-        return _mix_down(list(tracks.values()), span)
+        return list(tracks.values())
 
     def _read(self, start: int) -> Generator[_Block]:
         parts = self._source.parts
@@ -247,7 +263,7 @@ class _Mix:
                         rate = max(round(rate * retiming.speed_at(pts)), 1)
                 form = (rate, values.size // frame.samples, len(values) > 1)
                 end = time + frame.samples * SECOND // rate
-                yield _Block(time, end, form, values, channels.index(stream))
+                yield _Block(time, end, form, values, channels.index(stream), frame.layout)
                 time = end
 
 
@@ -295,20 +311,28 @@ def _is_audible(samples: Samples) -> bool:
     return bool(np.abs(samples).max(initial=0) > _SILENCE)
 
 
-def _mix_down(tracks: Sequence[Sequence[_Block]], span: Span) -> Samples | None:
-    """Average tracks as the channels of one. Spare, silent tracks beyond a stereo pair do not count."""
+def _mono_mix(tracks: _Tracks, span: Span) -> Samples | None:
     covered = [
         sum(max(min(block.end, span.end) - max(block.start, span.start), 0) for block in blocks)
         for blocks in tracks
     ]
     if 2 * max(covered, default=0) < span.end - span.start:
         return None
-    channels, firsts, lasts = zip(*(_lay_out(blocks, span) for blocks in tracks), strict=True)
-    count = max(sum(map(_is_audible, channels)), min(len(channels), 2))
-    return np.asarray(np.sum(channels, axis=0) / np.float32(count))[min(firsts) : max(lasts)]
+    channels, firsts, lasts = zip(*(_lay_out(blocks, span, stereo=False) for blocks in tracks), strict=True)
+    return _average(channels)[min(firsts) : max(lasts)]
 
 
-def _lay_out(blocks: Sequence[_Block], span: Span) -> tuple[Samples, int, int]:
+def _stereo_mix(tracks: _Tracks, span: Span) -> Samples | None:
+    return _average([_lay_out(blocks, span, stereo=True)[0] for blocks in tracks]) if tracks else None
+
+
+def _average(tracks: Sequence[Samples]) -> Samples:
+    """Average tracks as the channels of one. Spare, silent tracks beyond a stereo pair do not count."""
+    count = max(sum(map(_is_audible, tracks)), min(len(tracks), 2))
+    return np.asarray(np.sum(tracks, axis=0) / np.float32(count))
+
+
+def _lay_out(blocks: Sequence[_Block], span: Span, *, stereo: bool) -> tuple[Samples, int, int]:
     """Return one track's samples for a whole span, and the indices at which its audio starts and stops.
 
     Each unbroken run is placed by its first timestamp, so the result does not depend on how the video is
@@ -322,15 +346,17 @@ def _lay_out(blocks: Sequence[_Block], span: Span) -> tuple[Samples, int, int]:
             expected_start = block.start
         runs[-1].append(block)
         expected_start += block.end - block.start
-    samples = np.zeros((span.end - span.start) * SAMPLE_RATE // SECOND, np.float32)
+    new_rate = STEREO_RATE if stereo else SAMPLE_RATE
+    count = (span.end - span.start) * new_rate // SECOND
+    samples = np.zeros((count, 2) if stereo else count, np.float32)
     first = len(samples)
     last = 0
     for run in runs:
         rate = run[0].form[0]
         # Cut at the file's own rate, so that the resampled sound lies exactly on the span's grid.
         early = max(span.start - run[0].start, 0) * rate // SECOND
-        values = soxr.resample(_mono(run)[early:], rate, SAMPLE_RATE)
-        offset = max(run[0].start - span.start, 0) * SAMPLE_RATE // SECOND
+        values = soxr.resample(_mixed(run, stereo=stereo)[early:], rate, new_rate)
+        offset = max(run[0].start - span.start, 0) * new_rate // SECOND
         values = values[: max(len(samples) - offset, 0)]
         if len(values):
             samples[offset : offset + len(values)] = values
@@ -339,12 +365,25 @@ def _lay_out(blocks: Sequence[_Block], span: Span) -> tuple[Samples, int, int]:
     return samples, first, last
 
 
-def _mono(run: Sequence[_Block]) -> Samples:
+def _mixed(run: Sequence[_Block], *, stereo: bool) -> Samples:
+    """Mix a run's channels to mono, (samples,), or to stereo, (samples, 2), with full scale at 1."""
     _, channels, planar = run[0].form
     values = np.concatenate([block.values for block in run], axis=1)
-    mean = (values if planar else values.reshape(-1, channels).T).mean(axis=0, dtype=np.float32)
+    rows = values if planar else values.reshape(-1, channels).T
+    mixed = rows.T.astype(np.float32) if stereo else rows.mean(axis=0, dtype=np.float32)
     if values.dtype.kind != "f":
-        mean = mean / np.float32(1 << 8 * values.itemsize - 1)
+        mixed = mixed / np.float32(1 << 8 * values.itemsize - 1)
     if values.dtype.kind == "u":
-        mean -= 1
-    return np.asarray(np.nan_to_num(mean, copy=False, posinf=0, neginf=0))
+        mixed -= 1
+    mixed = np.nan_to_num(mixed, copy=False, posinf=0, neginf=0)
+    return np.asarray(mixed @ _stereo_gains(run[0].layout) if stereo else mixed)
+
+
+def _stereo_gains(layout: av.AudioLayout) -> Samples:
+    """Return each channel's gain to the left and right: ITU-R BS.775's downmix, scaled to keep the power."""
+    gains = np.zeros((layout.nb_channels, 2), np.float32)
+    for row, channel in zip(gains, layout.channels, strict=True):
+        side = {"L": (1, 0), "R": (0, 1)}.get(channel.name[-1], (1, 1))
+        if not channel.name.startswith("LFE") or len(gains) == 1:
+            row[:] = np.multiply(side, 1 if channel.name in ("FL", "FR") else np.sqrt(0.5))
+    return np.asarray(gains / np.linalg.norm(gains, axis=0).max())

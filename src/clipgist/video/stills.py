@@ -1,7 +1,7 @@
 """Decodes single frames as small, upright RGB pictures."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.video.colour import to_rgb
+from clipgist.video.display import Picture
 from clipgist.video.packets import REORDER_DEPTH
 from clipgist.video.planes import PlaneReader, Planes
 from clipgist.video.reader import VideoDecoder
@@ -62,10 +63,10 @@ def follows_on(video: VideoDecoder, timeline: Timeline, decoded: range, index: i
     return bisect_left(timeline.pts_us, video.entry_point(timeline, index)) <= decoded.stop + REORDER_DEPTH
 
 
-def read_stills(
-    video: VideoDecoder, timeline: Timeline, indices: Sequence[int], shape: Shape
-) -> Iterator[tuple[int, Pixels]]:
-    """Yield each of these frames once, with its index, in order and at one size.
+def read_pictures(
+    video: VideoDecoder, timeline: Timeline, indices: Iterable[int]
+) -> Iterator[tuple[int, Picture]]:
+    """Yield each of these frames once, with its index and in order, seeking wherever that saves work.
 
     One that cannot be decoded is left out.
     """
@@ -73,11 +74,19 @@ def read_stills(
     for index in sorted(wanted := set(indices)):
         joins = stretches and follows_on(video, timeline, stretches[-1], index)
         stretches.append(range(stretches.pop().start if joins else index, index + 1))
-    reader = PlaneReader()
-    size = None
     for stretch in stretches:
         for index, picture in enumerate(video.frames(timeline, stretch), stretch.start):
             if index in wanted:
-                planes = reader.read(picture)
-                size = size or shape.size(*planes.layout.shown_size)
-                yield index, still(planes, size)
+                yield index, picture
+
+
+def read_stills(
+    video: VideoDecoder, timeline: Timeline, indices: Sequence[int], shape: Shape
+) -> Iterator[tuple[int, Pixels]]:
+    """Do as `read_pictures`, and yield the frames as RGB bytes at one size."""
+    reader = PlaneReader()
+    size = None
+    for index, picture in read_pictures(video, timeline, indices):
+        planes = reader.read(picture)
+        size = size or shape.size(*planes.layout.shown_size)
+        yield index, still(planes, size)
