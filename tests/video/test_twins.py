@@ -196,7 +196,7 @@ def test_tone_mapping_brings_hdr_closer_to_its_twin(tmp_path, monkeypatch, trans
         tmp_path / "a.mp4", images, codec="libx265", pixels="yuv420p10le", matrix="bt2020", tags=tags
     )
     mapped = likeness(path)
-    monkeypatch.setattr(colour, "_to_standard_range", lambda rgb, layout: rgb)
+    monkeypatch.setattr(colour, "to_standard_range", lambda rgb, layout: rgb)
     assert mapped >= 0.985
     assert mapped > likeness(path)
 

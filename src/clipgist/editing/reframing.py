@@ -84,13 +84,14 @@ def crop_path(profiles: Sequence[Floats], sample_times: Floats, times: Floats, s
     if not profiles:
         return np.full(len(times), 0.5)
     positions = np.linspace(0, 1, _POSITIONS)
-    gains = _gains(np.array(profiles), positions, share)
+    gains = _gains(np.array(profiles), positions, share, _TAPER)
     # Of equally good places, the one nearest the middle.
     gains -= 1e-6 * np.abs(positions - 0.5)
     still = int(gains.sum(axis=0).argmax())
     if times[-1] - times[0] >= _MIN_PAN_SECONDS:
         steps = _best_pan(gains, np.diff(sample_times), positions * (1 - share) / share)
-        if np.mean(gains[np.arange(len(gains)), steps] - gains[:, still]) >= _MIN_PAN_GAIN:
+        kept = _gains(np.array(profiles), positions, share, 0)
+        if np.mean(kept[np.arange(len(kept)), steps] - kept[:, still]) >= _MIN_PAN_GAIN:
             even_times, step = np.linspace(times[0], times[-1], len(times), retstep=True)
             path = np.interp(even_times, sample_times, positions[steps])
             return np.interp(times, even_times, gaussian_filter1d(path, _EASE_SECONDS / step, mode="nearest"))
@@ -126,7 +127,7 @@ def _gaze_profiles(location: str, frames: Sequence[int], axis: int) -> dict[int,
     return profiles
 
 
-def _gains(profiles: Floats, positions: Floats, share: float) -> Floats:
+def _gains(profiles: Floats, positions: Floats, share: float, taper: float) -> Floats:
     """Return how much of each profile's gaze the crop keeps at each position, as (profiles, positions)."""
     places = (np.arange(_BINS) + 0.5) / _BINS
     strips = (np.arange(profiles.shape[1]) + 0.5) / profiles.shape[1]
@@ -134,7 +135,7 @@ def _gains(profiles: Floats, positions: Floats, share: float) -> Floats:
     centres = share / 2 + positions * (1 - share)
     distances = np.abs(places[:, None] - centres)
     inside = ((share / 2 - distances) * _BINS + 0.5).clip(0, 1)
-    weights = inside * (1 - _TAPER * (2 * distances / share) ** 2)
+    weights = inside * (1 - taper * (2 * distances / share) ** 2)
     return np.asarray(fine / fine.sum(axis=1, keepdims=True) @ weights)
 
 
