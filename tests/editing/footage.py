@@ -1,4 +1,4 @@
-"""Makes footage whose frames say their own numbers, scores it by hand, and reads reels back with PyAV alone."""
+"""Makes footage whose frames are numbered, scores it by hand, and reads reels back with PyAV alone."""
 
 import av
 import cv2

@@ -91,7 +91,10 @@ def crop_path(profiles: Sequence[Floats], sample_times: Floats, times: Floats, s
     if times[-1] - times[0] >= _MIN_PAN_SECONDS:
         steps = _best_pan(gains, np.diff(sample_times), positions * (1 - share) / share)
         kept = _gains(np.array(profiles), positions, share, 0)
-        if np.mean(kept[np.arange(len(kept)), steps] - kept[:, still]) >= _MIN_PAN_GAIN:
+        # Each change of direction must earn as much again, so that the crop does not wander.
+        directions = [direction for direction in np.sign(np.diff(steps)) if direction]
+        pans = 1 + np.count_nonzero(np.diff(directions))
+        if np.mean(kept[np.arange(len(kept)), steps] - kept[:, still]) >= pans * _MIN_PAN_GAIN:
             even_times, step = np.linspace(times[0], times[-1], len(times), retstep=True)
             path = np.interp(even_times, sample_times, positions[steps])
             return np.interp(times, even_times, gaussian_filter1d(path, _EASE_SECONDS / step, mode="nearest"))
