@@ -16,9 +16,10 @@ def labels(
         list[str] | None,
         typer.Argument(
             metavar="[FILE]...",
-            help="yt-dlp's info files, YouTube's markers, folders of either, or tables of "
-            "video_id, start, end, value. The files of Memento10k, VideoMem, MediaEval, LaMem, THINGS, "
-            "MemCat and LNSIM, or tables of file, score.",
+            help="Exports of YouTube Studio, the YouTube Analytics API, Wistia or Mux, yt-dlp's info files, "
+            "or folders or zip archives of them. Tables of video_id, second, views, or of video_id, start, "
+            "end, value, or of file, score. The files of TVSum, QVHighlights, Memento10k, VideoMem, "
+            "MediaEval, LaMem, THINGS, MemCat and LNSIM.",
         ),
     ] = None,
     video: Annotated[
@@ -36,6 +37,12 @@ def labels(
         Literal["s", "ms", "percent", "fraction"] | None,
         typer.Option(help="The unit of a curve's times, where its file states none.  [default: s]"),
     ] = None,
+    curve_type: Annotated[
+        Literal["retention", "replay", "rating"] | None,
+        typer.Option(
+            help="What the curves measure, which decides their target.  [default: as the file tells]"
+        ),
+    ] = None,
     on_mismatch: Annotated[
         Literal["skip", "keep", "stretch"] | None,
         typer.Option(help="What to do with a heatmap that is not as long as its video.  [default: skip]"),
@@ -49,7 +56,13 @@ def labels(
     from clipgist.store.labelling import add_labels, describe
 
     summary = add_labels(
-        store, files or [], video=video, columns=columns or (), time_unit=time_unit, on_mismatch=on_mismatch
+        store,
+        files or [],
+        video=video,
+        columns=columns or (),
+        time_unit=time_unit,
+        curve_type=curve_type,
+        on_mismatch=on_mismatch,
     )
     say(to_json(asdict(summary)) if as_json else "\n".join(describe(summary, errors=False)))
     for error in summary.errors:

@@ -19,7 +19,7 @@ class Aliases:
     def names(self, label: Heatmap | Annotation) -> tuple[str, ...]:
         """Return a label's names, after those that another file of its split gives its id."""
         if isinstance(label, Heatmap):
-            return (*self._linked(label.name, None), label.name)
+            return (*self._linked(label.name, None), label.name, *label.other_names)
         if plain_id(label.name) != label.row_id:
             return label.names
         return (*self._linked(plain_id(label.name), label.split), *label.names)

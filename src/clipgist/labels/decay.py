@@ -61,7 +61,9 @@ def _fit_shares(times: Floats, shares: Floats) -> Floats:
     values = averaged(shares[:, None])[:, 0]
     smooth = np.column_stack([np.ones_like(times), 1 - times, 1 - times**2, np.exp(-times[:, None] / _LIVES)])
     edges = times[firsts]
-    stiff = np.hstack([smooth, times[:, None] < edges[edges > _ENDING]])
+    # An end screen takes a share of those who are left, so the fall is gentler after it as well as lower.
+    until_drop = edges[edges > _ENDING] - times[:, None]
+    stiff = np.hstack([smooth, until_drop > 0, until_drop.clip(min=0)])
     for shapes in (smooth, np.hstack([stiff, _supple_shapes(times, edges)])):
         weights, errors = _fit(averaged(shapes), values, np.ones(len(values)), values)
         if _is_noise(errors):

@@ -10,9 +10,13 @@ from clipgist.errors import UsageError
 from clipgist.inputs.identity import InputFile
 from clipgist.labels.aliases import Aliases
 from clipgist.labels.annotation import Annotation
-from clipgist.labels.files import named_after, read_labels
-from clipgist.labels.heatmap import Heatmap
+from clipgist.labels.errors import LayoutError
+from clipgist.labels.exports import folder_names, named_after, own_names, without_audience_parts
+from clipgist.labels.files import Labels, is_studio_table, read_labels
+from clipgist.labels.heatmap import CurveType, Heatmap
 from clipgist.labels.matching import Matcher
+from clipgist.labels.titles import Titles
+from clipgist.labels.youtube import SIDECAR
 from clipgist.messages import abbreviate_list
 
 Label = Heatmap | Annotation
@@ -32,20 +36,76 @@ class GivenLabels:
     errors: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Reader:
+    """Reads label files, and gives one without ids to the video that it or its folder is named after."""
+
+    matcher: Matcher
+    titles: Titles
+    headings: Mapping[str, str]
+    curve_type: CurveType | None
+
+    def read(self, location: str, video: str | None) -> Labels:
+        """Read a file. Titles are slow to look up, so that is done only for a file that needs it."""
+        stem = named_after(location)
+        if video or self.matcher.named([stem]):
+            return self._read(location, video or stem)
+        try:
+            labels = self._read(location, None)
+        except LayoutError:
+            if video := self._video_of(location):
+                return self._read(location, video)
+            raise
+        # JSON without an id has been given the file's name.
+        if any(isinstance(one, Heatmap) and stem in (one.name, *one.other_names) for one in labels):
+            video = None if location.endswith(SIDECAR) else self._video_of(location)
+        return self._read(location, video) if video else labels
+
+    def is_of_export(self, location: str) -> bool:
+        """Tell whether a file is a table of YouTube Studio's that is not named after a video itself."""
+        return is_studio_table(location, self.headings) and not self._videos_called(own_names(location))
+
+    def is_readable(self, location: str) -> bool:
+        """Tell whether a table could be read as one video's."""
+        try:
+            return bool(read_labels(location, self.headings, "any"))
+        except UsageError:
+            return False
+
+    def _read(self, location: str, video: str | None) -> Labels:
+        return read_labels(location, self.headings, video, self.curve_type)
+
+    def _video_of(self, location: str) -> str | None:
+        videos = self._videos_called(own_names(location)) or self._videos_called(folder_names(location))
+        if len(videos) > 1:
+            raise UsageError(
+                f"{location} could be of any of the videos {abbreviate_list(videos)}; give one with --video"
+            )
+        return next(iter(videos), None)
+
+    def _videos_called(self, names: Sequence[str]) -> list[str]:
+        for name in names:
+            if videos := self.matcher.named([name]) or self.titles.videos(name):
+                return videos
+        return []
+
+
 def read_given(
-    locations: Sequence[str], files: Sequence[InputFile], headings: Mapping[str, str], video: str | None
+    locations: Sequence[str],
+    files: Sequence[InputFile],
+    headings: Mapping[str, str],
+    video: str | None,
+    curve_type: CurveType | None = None,
 ) -> GivenLabels:
     """Read label files. One without ids belongs to `video`, or else to the video that it is named after."""
     given = GivenLabels(list(dict.fromkeys(file.video_id for file in files)))
     matcher = Matcher(files)
     video_id = _find_video(matcher, video, given.stored_ids) if video else None
+    reader = _Reader(matcher, Titles(files), headings, curve_type)
     labels: list[Label] = []
-    for location in locations:
-        stem = named_after(location)
+    for location in without_audience_parts(locations, reader.is_of_export, reader.is_readable):
         try:
-            file_labels = read_labels(
-                location, headings, video_id or (stem if matcher.named([stem]) else None)
-            )
+            file_labels = reader.read(location, video_id)
         except UsageError as error:
             given.errors.append(str(error))
             continue

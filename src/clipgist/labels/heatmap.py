@@ -1,6 +1,6 @@
 """Defines a video's curve over time, such as YouTube's replays, and the clip labels that it gives."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
@@ -27,6 +27,7 @@ _SLIVER = 1e-5
 _ROUNDING = 0.001
 
 Bin = tuple[float, float, float]
+BinColumns = tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]
 
 
 class Length(NamedTuple):
@@ -62,6 +63,10 @@ class Heatmap:
     download: Download | None = field(default=None, compare=False)
     by_file: bool = field(default=False, compare=False)
     """Whether its name is a file's, rather than an id."""
+    other_names: tuple[str, ...] = field(default=(), compare=False)
+    """What its video may be called, if no video has its name."""
+    by_position: bool = field(default=False, compare=False)
+    """Whether its file gave only a position for each value. Until it is placed, bins start at those."""
 
     @property
     def bins(self) -> list[Bin]:
@@ -176,9 +181,21 @@ class Heatmap:
         return difference if abs(difference) > max(_LENGTH_SLACK, _LENGTH_SHARE * seconds) else 0
 
 
-def ordered_bins(bins: Iterable[Bin]) -> tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]:
+def even_bins(values: Sequence[float | None], length: float) -> BinColumns:
+    """Return `ordered_bins` for values that divide a length equally. A value of None is a gap."""
+    count = len(values)
+    return ordered_bins(
+        (length * n / count, length * (n + 1) / count, float(value))
+        for n, value in enumerate(values)
+        if value is not None
+    )
+
+
+def ordered_bins(bins: Iterable[Bin]) -> BinColumns:
     """Return the bins' starts, ends and values in order. Raises ValueError if they make no curve."""
     ordered = sorted(set(bins), key=lambda one: one[0] + one[1])
+    if not ordered:
+        raise ValueError("it has no value")
     if not np.isfinite(ordered).all():
         raise ValueError("a time or value is not a finite number")
     for (start, end, _), before in zip(ordered, [None, *ordered], strict=False):

@@ -1,9 +1,11 @@
 """Converts a curve's times to seconds, and notices when they are in another unit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from clipgist.labels.heatmap import Heatmap, Length, TimeUnit
+from clipgist.labels.positions import aligned
 
 _WHOLE: dict[TimeUnit, float] = {"percent": 100, "fraction": 1}
 _DAY = 86_400
@@ -17,7 +19,9 @@ _EARLIEST_END_MS = 5000
 def in_seconds(heatmap: Heatmap, unit: TimeUnit, length: Length | None) -> Heatmap:
     """Convert a curve's times. Raises ValueError for shares of a video whose length is not known."""
     if unit not in _WHOLE:
-        return replace(heatmap.scaled(0.001) if unit == "ms" else heatmap, unit="s")
+        heatmap = replace(heatmap.scaled(0.001) if unit == "ms" else heatmap, unit="s")
+        return aligned(heatmap, length.seconds if length and length.exact else math.inf, in_seconds=True)
+    heatmap = aligned(heatmap, _WHOLE[unit], in_seconds=False)
     if heatmap.length > 1.02 * _WHOLE[unit]:
         raise ValueError(f"its times run to {heatmap.length:,g}, so their unit is not {unit}")
     if not (length and length.exact):
@@ -30,7 +34,7 @@ def in_seconds(heatmap: Heatmap, unit: TimeUnit, length: Length | None) -> Heatm
 
 def suspected_unit(curves: Sequence[tuple[Heatmap, Length]]) -> tuple[TimeUnit, Heatmap, Length] | None:
     """Return the other unit that one file's curves seem to have, and the curve that shows it."""
-    longest = max((heatmap.length for heatmap, _ in curves), default=0)
+    longest = max((last_time(heatmap) for heatmap, _ in curves), default=0)
     for heatmap, length in curves:
         if _looks_like_milliseconds(heatmap, length):
             return "ms", heatmap, length
@@ -38,9 +42,19 @@ def suspected_unit(curves: Sequence[tuple[Heatmap, Length]]) -> tuple[TimeUnit, 
             # A video that is about 100 s long gets the same labels either way.
             same_either_way = length.exact and abs(length.seconds - whole) <= 0.02 * whole
             could_be = not heatmap.whole or (length.exact and heatmap.excess(length.seconds))
-            if could_be and 0.99 * whole <= heatmap.length <= longest <= whole and not same_either_way:
+            if could_be and 0.99 * whole <= heatmap.length and longest <= whole and not same_either_way:
                 return unit, heatmap, length
     return None
+
+
+def last_time(heatmap: Heatmap) -> float:
+    """Return the latest time that a curve's file gives."""
+    return max(heatmap.start_s) if heatmap.by_position else heatmap.length
+
+
+def spans_video(heatmap: Heatmap, length: Length) -> bool:
+    """Tell whether a curve's positions, read as seconds, end within a step of where its video does."""
+    return length.exact and abs(last_time(heatmap) - length.seconds) <= heatmap.bin_seconds + 1
 
 
 def _looks_like_milliseconds(heatmap: Heatmap, length: Length) -> bool:

@@ -39,6 +39,12 @@ def read_download(location: str) -> Download | None:
         raise UsageError(f"{location}: its section cannot be used: {error}") from error
 
 
+def read_title(location: str) -> str | None:
+    """Return the title in an info file."""
+    info = documents_in(storage.read_given(location, MAX_BYTES), location)[0]
+    return valid_text(info.get("title")) if isinstance(info, dict) else None
+
+
 def documents_in(data: bytes, location: str) -> list[Any]:
     """Parse JSON into a list of documents: one for a JSON file, and one a line for JSON Lines."""
     try:
@@ -120,7 +126,7 @@ def _videos(document: Any) -> Iterator[Mapping[str, Any]]:
         else:
             yield document
     elif not isinstance(document, list):
-        raise ValueError("it is neither a yt-dlp info file nor YouTube's markers")
+        raise ValueError("it is neither a yt-dlp info file, YouTube's markers nor an analytics export")
     elif document and isinstance(document[0], dict) and "start_time" in document[0]:
         yield {"heatmap": document}
     elif document and isinstance(document[0], dict) and "heatMarkerRenderer" in document[0]:

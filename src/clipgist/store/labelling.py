@@ -14,7 +14,8 @@ from clipgist.inputs.identity import InputFile
 from clipgist.labels.columns import ROLES
 from clipgist.labels.files import find_label_files
 from clipgist.labels.given import GivenLabels, read_given
-from clipgist.labels.heatmap import Heatmap, Mismatch, TimeUnit
+from clipgist.labels.heatmap import CurveType, Heatmap, Mismatch, TimeUnit
+from clipgist.labels.lift import RULES, is_comparable
 from clipgist.labels.youtube import read_json
 from clipgist.messages import abbreviate_list, plural
 from clipgist.progress import Progress
@@ -60,6 +61,8 @@ class LabelSummary(ShortRepr):
     """For each video whose heatmap was replaced or removed, its number of labelled clips before and after."""
     known: dict[str, int] = field(default_factory=dict)
     """How many videos have each whole-video target, captions and responses."""
+    curve_types: dict[CurveType, int] = field(default_factory=dict)
+    """How many videos have each type of curve, unless all are YouTube's replay heatmaps."""
     splits: dict[str, int] = field(default_factory=dict)
     unlabelled: list[str] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
@@ -77,6 +80,7 @@ def add_labels(
     video: str | None = None,
     columns: ColumnsOption = (),
     time_unit: TimeUnit | None = None,
+    curve_type: CurveType | None = None,
     on_mismatch: Mismatch | None = None,
 ) -> LabelSummary:
     """Add or replace a store's labels, without decoding any video.
@@ -85,16 +89,18 @@ def add_labels(
 
     Args:
         store: The store's folder or prefix.
-        files: Label files, folders of JSON, DataFrames or Arrow tables. The info files beside the store's
-            videos are always read.
+        files: Label files, folders or zip archives of them, DataFrames or Arrow tables. The info files
+            beside the store's videos are always read.
         video: The id or file name of the video that a file without ids belongs to.
         columns: A table's headings by role, as `{"score": "rating"}` or `"score=rating"`.
         time_unit: The unit of curves' times, where their file does not state one.
+        curve_type: What the curves measure, which decides their target. By default, their files tell.
         on_mismatch: What to do with a heatmap that is not as long as its video.
     """
     for option, value, choices in (
         ("on-mismatch", on_mismatch, Mismatch),
         ("time-unit", time_unit, TimeUnit),
+        ("curve-type", curve_type, CurveType),
     ):
         if value not in (None, *get_args(choices)):
             raise UsageError(f"--{option} is one of {', '.join(get_args(choices))}, not {value!r}")
@@ -103,14 +109,16 @@ def add_labels(
     except ValueError as error:
         raise UsageError(f"--columns: {error}") from error
     names = table_locations(files, "labels")
-    if not names and (video or headings or time_unit):
-        raise UsageError("--video, --columns and --time-unit say how to read a FILE, but none was given")
+    if not names and (video or headings or time_unit or curve_type):
+        raise UsageError(
+            "--video, --columns, --time-unit and --curve-type say how to read a FILE, but none was given"
+        )
     opened = open_store(store)
-    locations = find_label_files(names)
+    locations = find_label_files(names, headings)
     with open_writer(opened.location, opened.card, Progress().note) as writer:
         if not locations:
             return attach(writer, None, on_mismatch)
-        given = read_given(locations, writer.store.inputs(), headings, video)
+        given = read_given(locations, writer.store.inputs(), headings, video, curve_type)
         summary = LabelSummary(unmatched=given.unmatched, without_heatmap=given.empty, errors=given.errors)
         if given.annotations:
             summary.errors += put_annotations(writer, given.annotations)
@@ -169,11 +177,11 @@ def attach(
     settled = {
         v: entry for v, entry in fitting.items() if not (entry.sidecar and v in aligned and aligned[v][1])
     }
-    in_seconds, errors = curves_in_seconds(given or {}, lengths, time_unit, on_mismatch)
+    whole_files = {file.video_id: file for file in files if file.start is None}
+    in_seconds, errors = curves_in_seconds(given or {}, lengths, whole_files, time_unit, on_mismatch)
     summary.errors += errors
     offered = dict(_sidecars(files, settled, summary))
     offered |= {video_id: (heatmap, None) for video_id, heatmap in in_seconds.items()}
-    whole_files = {file.video_id: file for file in files if file.start is None}
     accepted = []
     for video_id, (heatmap, sidecar) in offered.items():
         old = before.get(video_id)
@@ -190,7 +198,9 @@ def attach(
             if sidecar and old and old.sidecar:
                 del attached[video_id]
             continue
-        if old and not heatmap.whole:  # A table need not repeat what is known of its video.
+        if old and (
+            heatmap.curve_type or not heatmap.whole
+        ):  # An export or a table need not repeat what is known of its video.
             views = old.heatmap.views if heatmap.views is None else heatmap.views
             heatmap = replace(heatmap, title=heatmap.title or old.heatmap.title, views=views)
         new = StoredHeatmap(heatmap, sidecar, action)
@@ -230,6 +240,8 @@ def attach(
         count = len(store.table(name, ["video_id"])["video_id"].unique())
         if count:
             summary.known[name] = count
+    if not all(map(is_comparable, curves.heatmaps.values())):
+        summary.curve_types = dict(Counter(h.curve_type for h in curves.heatmaps.values() if h.curve_type))
     summary.splits = dict(Counter(read_splits(store).values()))
     summary.unlabelled = sorted(curves.rows.keys() - labelled.keys())
     summary.mismatched = [*refused.values(), *curves.disagreements]
@@ -239,6 +251,8 @@ def attach(
 def describe(summary: LabelSummary, *, errors: bool = True) -> Iterator[str]:
     """Yield the lines that report a summary to the user. With `errors=False`, its errors are left out."""
     yield f"Labelled {plural(summary.clips, 'clip')} of {plural(summary.videos, 'video')}."
+    for curve_type, count in summary.curve_types.items():
+        yield f"{plural(count, f'{curve_type} curve')}: the target, lift, is {RULES[curve_type].words}."
     for counts, heading in ((summary.known, "Videos with"), (summary.splits, "Official splits")):
         if counts:
             yield f"{heading}: " + ", ".join(f"{name} ({count:,})" for name, count in counts.items())

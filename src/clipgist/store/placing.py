@@ -1,14 +1,15 @@
 """Puts a heatmap on its video's clock before it is stored: in seconds, and cut as the download was."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import starmap
 
 from clipgist.errors import UsageError
 from clipgist.inputs.identity import InputFile
 from clipgist.labels.downloads import UnknownCutsError
 from clipgist.labels.heatmap import Heatmap, Length, Mismatch, TimeUnit
-from clipgist.labels.units import in_seconds, suspected_unit
+from clipgist.labels.units import in_seconds, last_time, spans_video, suspected_unit
 from clipgist.labels.youtube import read_download
 
 _UNIT_WORDS = {"ms": "milliseconds", "percent": "percent of the video", "fraction": "fractions of the video"}
@@ -17,10 +18,14 @@ _UNIT_WORDS = {"ms": "milliseconds", "percent": "percent of the video", "fractio
 def curves_in_seconds(
     curves: Mapping[str, Heatmap],
     lengths: Mapping[str, Length],
+    files: Mapping[str, InputFile],
     unit: TimeUnit | None,
     on_mismatch: Mismatch | None,
 ) -> tuple[dict[str, Heatmap], list[str]]:
-    """Return each video's curve in seconds, and an error for each file or curve whose unit is in doubt."""
+    """Return each video's curve in seconds, and an error for each file or curve whose unit is in doubt.
+
+    `files` has the file of each video that is not ready-cut.
+    """
     # A table has one unit, so if one of its curves seems not to be in seconds, all of them are in doubt.
     groups: defaultdict[tuple[str, str], dict[str, Heatmap]] = defaultdict(dict)
     for video_id, heatmap in curves.items():
@@ -34,6 +39,7 @@ def curves_in_seconds(
             continue
         for video_id, heatmap in group.items():
             try:
+                _refuse_section(heatmap, files.get(video_id))
                 converted[video_id] = in_seconds(heatmap, heatmap.unit or unit or "s", lengths.get(video_id))
             except ValueError as error:
                 errors.append(f"{heatmap.origin}, video {heatmap.name!r}: {error}")
@@ -52,14 +58,42 @@ def _unit_error(
             unsure.append((heatmap, length))
     suspicion = suspected_unit(unsure)
     if not suspicion:
-        return None
+        return _position_error(unsure)
     unit, heatmap, length = suspicion
     remedy = f"give --time-unit {unit}" if length.exact or unit == "ms" else "write them in seconds"
     return (
-        f"{heatmap.origin}: the times of {heatmap.name!r} run to {heatmap.length:,.10g} and its "
+        f"{heatmap.origin}: the times of {heatmap.name!r} run to {last_time(heatmap):,.10g} and its "
         f"{'video' if length.exact else 'last clip'} ends at {length.seconds:,.1f} s, so they look like "
         f"{_UNIT_WORDS[unit]}. If they are, {remedy}; if they are seconds, give --time-unit s"
     )
+
+
+def _position_error(curves: Sequence[tuple[Heatmap, Length]]) -> str | None:
+    """Return an error message if positions state no unit, and as seconds would span none of their videos."""
+    if (
+        not curves
+        or not all(heatmap.by_position for heatmap, _ in curves)
+        or any(starmap(spans_video, curves))
+    ):
+        return None
+    heatmap, length = curves[0]
+    return (
+        f"{heatmap.origin}: the positions of {heatmap.name!r} run to {last_time(heatmap):,.10g} and its "
+        f"{'video' if length.exact else 'last clip'} ends at {length.seconds:,.1f} s, so their unit "
+        "is not known. Give --time-unit s, ms, percent or fraction"
+    )
+
+
+def _refuse_section(heatmap: Heatmap, file: InputFile | None) -> None:
+    """Raise ValueError if retention by shares of a whole video would be laid over a section of it."""
+    if file and heatmap.curve_type == "retention" and heatmap.unit in ("percent", "fraction"):
+        with suppress(UsageError):
+            download = None if file.has_outdated_sidecar() else read_download(file.sidecar)
+            if download and download.section:
+                raise ValueError(
+                    "its times are shares of the whole video, and the store has only a section of that; "
+                    "write them in seconds, or extract the whole video"
+                )
 
 
 def cut_as_downloaded(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 from itertools import islice
 
 from clipgist import storage
@@ -89,6 +90,11 @@ def read_rows(
         yield Row(where, dict(zip(places, cells, strict=True)), marks, latest)
 
 
+def read_header(location: str, layouts: Sequence[Columns]) -> list[str]:
+    """Return the first row that has the columns of any of `layouts`. Raise UsageError if there is none."""
+    return next(_records(location, storage.read_given(location, MAX_BYTES), layouts))[1]
+
+
 def _records(location: str, data: bytes, required: Sequence[Columns]) -> Iterator[tuple[str, list[str]]]:
     """Return the header and then each row, with where it is. A file goes by its content, not its suffix."""
     if data.startswith(PARQUET_START):
@@ -98,6 +104,7 @@ def _records(location: str, data: bytes, required: Sequence[Columns]) -> Iterato
     return _csv_records(location, data, required)
 
 
+@lru_cache(maxsize=4096)
 def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower().replace("%", "percent"))
 
@@ -123,7 +130,10 @@ def find_columns(where: str, header: Sequence[str], columns: Columns) -> dict[st
 
 
 def _is_header(location: str, cells: Sequence[str], required: Sequence[Columns]) -> bool:
-    return any(len(find_columns(location, cells, columns)) == len(columns) for columns in required)
+    return any(
+        all(find_columns(location, cells, {name: spellings}) for name, spellings in columns.items())
+        for columns in required
+    )
 
 
 def _no_header(location: str, required: Sequence[Columns], rows: Sequence[Sequence[str]]) -> HeaderError:
