@@ -4,7 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from clipgist import add_labels, extract, open_store
+from clipgist import UsageError, add_labels, extract, open_store
+from clipgist.synthetic.footage import write_walk
 from tests.stores import rows, snapshot
 from tools.processes import invoke
 from tools.synthetic import info, made_up_infos, write_store
@@ -115,3 +116,17 @@ def test_a_store_from_before_labels_opens_and_takes_them(tmp_path):
         shutil.rmtree(store / name)
     assert "Labelled none" in invoke("status", store).stdout
     assert add_labels(store).clips == 7
+
+
+def test_a_second_extract_cuts_clips_as_the_store_does(tmp_path, walk, inline):
+    store = tmp_path / "store"
+    extract(walk, store, clip_seconds=4, stride_seconds=12, trim_seconds=1, progress=False)
+    write_walk(later := tmp_path / "later.mp4", seconds=18, size=(64, 48), rate=2)
+    assert invoke("extract", later, "--out", store, "--clip-seconds", "4").exit_code == 0
+    assert rows(store, "clips", "video_id", "start_s", "end_s") == [
+        ("later", 12, 16),
+        ("walk", 12, 16),
+        ("walk", 24, 28),
+    ]
+    with pytest.raises(UsageError, match="made with --stride-seconds 12, not 5"):
+        extract(later, store, stride_seconds=5)

@@ -23,7 +23,7 @@ def extract(
 ) -> None:
     """Cut videos into clips, and store each clip's features as Parquet.
 
-    Running it again does only what is missing.
+    Running it again does only what is missing, and cuts clips as the store's are cut.
     """
     from clipgist.pipeline import extraction
     from clipgist.progress import format_rate

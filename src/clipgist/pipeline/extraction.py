@@ -31,7 +31,7 @@ from clipgist.settings.base import PathLike, TableLike
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.signatures import keywords_from
 from clipgist.store.blacklist import describe_overruns, mark_blacklisted
-from clipgist.store.card import card_for, read_card
+from clipgist.store.card import card_for, read_card, with_stored_clips
 from clipgist.store.digests import with_digests
 from clipgist.store.labelling import attach, describe
 from clipgist.store.ledger import Ledger
@@ -84,6 +84,7 @@ def extract(
     requested_kinds(chosen)  # A mistyped name is refused before any file is read.
     location = storage.absolute(chosen.out)
     check_lasting(location)
+    chosen = with_stored_clips(chosen, location)
     with Progress(shown=progress) as display, ExitStack() as connection:
         display.stage("Looking for videos")
         listing = find_files(chosen.sources, store=location, is_known=_has_been_read(location))

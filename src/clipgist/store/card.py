@@ -12,6 +12,7 @@ from clipgist.settings.extract import ExtractSettings
 
 FORMAT_VERSION = 1
 CARD = "store.json"
+_CLIP_SETTINGS = ("clip_seconds", "stride_seconds", "trim_seconds")
 
 Card = dict[str, Any]
 
@@ -20,11 +21,16 @@ def card_for(settings: ExtractSettings) -> Card:
     """Return the card of a new store, which has no features yet."""
     return {
         "format_version": FORMAT_VERSION,
-        "clips": {
-            name: getattr(settings, name) for name in ("clip_seconds", "stride_seconds", "trim_seconds")
-        },
+        "clips": {name: getattr(settings, name) for name in _CLIP_SETTINGS},
         "features": {},
     }
+
+
+def with_stored_clips(settings: ExtractSettings, store: str) -> ExtractSettings:
+    """Return the settings with a store's own way of cutting clips in place of those that were not given."""
+    stored = card["clips"] if (card := read_card(store)) else {}
+    unset = [name for name in _CLIP_SETTINGS if name in stored and name not in settings.model_fields_set]
+    return settings.model_copy(update={name: stored[name] for name in unset})
 
 
 def read_card(store: str) -> Card | None:
