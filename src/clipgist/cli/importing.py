@@ -13,14 +13,26 @@ def import_(
     store: StoreArgument,
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="Parquet, .npz or CSV, with a row for each clip."),
+        typer.Argument(
+            metavar="FILE",
+            help="Parquet, .npz or CSV, with a row for each clip, or each video_id and time_s.",
+        ),
     ],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="What to call these vectors.")],
+    clip_seconds: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="The length of a new store's clips.  [default: 10]")
+    ] = None,
+    stride_seconds: Annotated[
+        float | None,
+        typer.Option(
+            metavar="NUMBER", help="The time between the starts of a new store's clips.  [default: 5]"
+        ),
+    ] = None,
 ) -> None:
-    """Add your own vectors to a store, for the study to compare with ours."""
+    """Add your own vectors to a store, or make a store from them alone."""
     from clipgist.store.importing import import_vectors
 
-    summary = import_vectors(store, file, name=name)
+    summary = import_vectors(store, file, name=name, clip_seconds=clip_seconds, stride_seconds=stride_seconds)
     unmatched = (
         f"{plural(len(summary.unmatched), 'row')} that match no clip: {abbreviate_list(summary.unmatched)}"
     )
@@ -29,6 +41,8 @@ def import_(
     show(
         {
             "Imported": f"{summary.name}, {values} for {clips}",
+            "Pooled": "each clip has the mean of the rows in it" if summary.pooled else "",
+            "Added": f"{plural(summary.new_videos, 'video')} without footage" if summary.new_videos else "",
             "Lacking": f"{plural(summary.clips_without, 'stored clip')}" if summary.clips_without else "",
             "Unused": unmatched if summary.unmatched else "",
         }

@@ -1,46 +1,36 @@
 """Imports a user's vectors into a store, where they can be used like its features."""
 
-import io
 import os
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from clipgist import storage
-from clipgist.arrays import Indices
 from clipgist.errors import UsageError
 from clipgist.extraction.spec import CLIPS
-from clipgist.in_memory import UNNAMED_INDEX, has_text_index, is_table, table_name, to_arrow
+from clipgist.in_memory import is_table
 from clipgist.messages import abbreviate_list, plural
 from clipgist.progress import Progress
 from clipgist.results import ShortRepr
 from clipgist.settings.base import PathLike, TableLike
+from clipgist.settings.extract import ExtractSettings
+from clipgist.store.card import CARD, card_for, clip_differences
+from clipgist.store.pooling import Pairs, Timed, by_clip_id
 from clipgist.store.reader import Store, open_store
 from clipgist.store.schemas import CLIP_COLUMNS, IMPORTED
+from clipgist.store.vector_files import GivenVectors, read_vector_array, read_vector_file, read_vector_table
 from clipgist.store.vectors import Matrix
+from clipgist.store.without_footage import add_videos, clips_of, has_footage
 from clipgist.store.writer import open_writer
-from clipgist.tables.reading import END, START, cell_text, read_rows
 
-MAX_SIZE, MAX_BYTES = 8192, 8 << 30
+MAX_SIZE = 8192
 _BASELINES = ("position", "mean")
-_START_TOLERANCE_S = 0.05
-# Columns that come along from the store's tables or from pandas. A label among them would be a leak.
-_NOT_FEATURES = re.compile(
-    r"heat|weighted|lift|label|score|value|predicted|fold|trained_on|warnings|views|title|window|frame_count|"
-    r"scene_cut|dark|covered|(start|end)(_time|_seconds)?|index|unnamed.*|__.*",
-    re.IGNORECASE,
-)
-
-Keys = Mapping[str, Sequence[Any]]
-"""The columns that say which clip each row is of."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,179 +45,178 @@ class ImportSummary(ShortRepr):
     """Stored clips for which the file has no vector."""
     unmatched: list[str]
     """Rows that match no stored clip."""
+    pooled: bool = False
+    """Whether the rows were of moments, so that each clip has the mean of those in it."""
+    new_videos: int = 0
+    """How many videos were added that have no footage."""
 
 
 def import_vectors(
-    store: PathLike, file: TableLike | ArrayLike, *, name: str, clip_ids: Iterable[str] | None = None
+    store: PathLike,
+    file: TableLike | ArrayLike,
+    *,
+    name: str,
+    clip_ids: Iterable[str] | None = None,
+    clip_seconds: float | None = None,
+    stride_seconds: float | None = None,
 ) -> ImportSummary:
     """Add vectors to a store as the features `name`, in place of any that it has under that name.
 
+    If there is no store yet, one is made from the vectors alone, without any video file.
+
     Args:
         store: The store's folder or prefix.
-        file: An .npz, Parquet or CSV file, a DataFrame or an Arrow table, whose rows are keyed by `clip_id`,
-            or by `video_id` and `start_s`. It may also be an array of shape (clips, dimensions).
+        file: An .npz, Parquet or CSV file, a DataFrame or an Arrow table. A row is a clip's, keyed by
+            `clip_id` or by `video_id` and `start_s`, or a moment's, keyed by `video_id` and `time_s`. A clip
+            gets the mean of the moments in it. It may also be an array of shape (clips, dimensions).
         name: What `features=` is to call the vectors.
         clip_ids: The clip of each row of an array. By default, its rows are those of `store.clips()`.
+        clip_seconds: The length of a new store's clips. By default it is 10, as for `extract`.
+        stride_seconds: The time between the starts of a new store's clips. By default it is 5.
 
     Raises:
         UsageError: The vectors cannot be read, are not finite, or match no clip. Nothing is changed.
     """
-    opened = open_store(store)
+    opened, is_new = _open_or_plan(store, clip_seconds=clip_seconds, stride_seconds=stride_seconds)
     reserved = [*opened.variants, *_BASELINES]
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name) or name in reserved:
         raise UsageError(
             f"--name {name!r} must be up to 40 lower-case letters, digits, - and _, "
             f"and none of {', '.join(reserved)}"
         )
+    given = _read(file, clip_ids, opened)
+    with ExitStack() as stack:
+        # A new store is not made until its vectors are known to be good.
+        writer = (
+            None
+            if is_new
+            else stack.enter_context(open_writer(opened.location, opened.card, Progress().note))
+        )
+        plan = _plan(given, opened, is_new=is_new)
+        table = _vectors_of_clips(given, plan)
+        writer = writer or stack.enter_context(open_writer(opened.location, opened.card, Progress().note))
+        if plan.new_durations:
+            add_videos(writer, plan.new_durations, plan.new_clips)
+        writer.replace(f"{IMPORTED}/{name}", table)
+    unused = np.setdiff1d(np.arange(plan.row_count), plan.pairs.rows)
+    return ImportSummary(
+        name,
+        size=table["features"].type.list_size,
+        clips=len(table),
+        clips_without=len(plan.clips) - len(table),
+        unmatched=list(map(plan.row_name, unused.tolist())),
+        pooled=plan.is_pooled,
+        new_videos=len(plan.new_durations),
+    )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Says which rows go to which clips, and which videos the store must gain for that."""
+
+    clips: pa.Table
+    """All the store's clips, with the new ones."""
+    pairs: Pairs
+    row_count: int
+    row_name: Callable[[int], str]
+    is_pooled: bool
+    new_durations: dict[str, float]
+    new_clips: pa.Table
+
+
+def _open_or_plan(store: PathLike, **clip_settings: float | None) -> tuple[Store, bool]:
+    """Return a store, and whether it is yet to be made."""
+    location = storage.absolute(os.fspath(store))
+    if not storage.stat(f"{location}/{CARD}"):
+        return Store(location, card_for(ExtractSettings.load(sources="-", out="-", **clip_settings))), True
+    opened = open_store(store)
+    wanted = {setting: value for setting, value in clip_settings.items() if value is not None}
+    if differences := clip_differences(opened.card, wanted):
+        raise UsageError(
+            f"{store} was made with {'; '.join(differences)}. Leave that out, or name a new store"
+        )
+    return opened, False
+
+
+def _read(file: TableLike | ArrayLike, clip_ids: Iterable[str] | None, store: Store) -> GivenVectors:
     if clip_ids is not None and (isinstance(file, str | os.PathLike) or is_table(file)):
         raise UsageError("clip_ids is for an array; a file or a table names its clips in a column")
     if isinstance(file, str | os.PathLike):
-        source = os.fspath(file)
-        keys, matrix = _read_file(storage.absolute(source))
-    elif is_table(file):
-        source = table_name("vectors")
-        with _explaining_errors(source):
-            keys, matrix = _read_table(to_arrow(file, source))
-    else:
-        source = "<vectors array>"
-        keys, matrix = _read_array(source, file, clip_ids, opened)
-    if not 0 < matrix.shape[1] <= MAX_SIZE:
-        raise UsageError(
-            f"{source} has vectors of {matrix.shape[1]:,} values; the limit is 1 to {MAX_SIZE:,}"
-        )
-    with open_writer(opened.location, opened.card, Progress().note) as writer:
-        clips = opened.table(CLIPS, CLIP_COLUMNS)
-        row_names, clip_indices = _match(source, keys, clips)
-        if bad := [row_names[row] for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1))]:
-            raise UsageError(
-                f"{source} has missing or infinite values for {abbreviate_list(bad)}; leave those rows out"
-            )
-        matched = clip_indices >= 0
-        if not matched.any():
-            example = abbreviate_list(clips["clip_id"].to_pylist(), 2)
-            raise UsageError(
-                f"no row of {source} matches a clip. It has {abbreviate_list(row_names, 2)}; "
-                f"the store, {example}"
-            )
-        if (counts := np.bincount(clip_indices[matched])).max() > 1:
-            raise UsageError(f"{source} has more than one row for {clips['clip_id'][int(counts.argmax())]}")
-        features = pa.FixedSizeListArray.from_arrays(matrix[matched].ravel(), matrix.shape[1])
-        table = clips.take(clip_indices[matched]).append_column("features", features)
-        writer.replace(f"{IMPORTED}/{name}", table)
-    unmatched = [row_names[row] for row in np.flatnonzero(~matched)]
-    return ImportSummary(name, matrix.shape[1], len(features), len(clips) - len(features), unmatched)
-
-
-@contextmanager
-def _explaining_errors(source: str) -> Iterator[None]:
-    """Turn whatever NumPy or Arrow raises about some vectors into a UsageError that says what is needed."""
-    try:
-        yield
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        OSError,
-        EOFError,
-        zipfile.BadZipFile,
-        pa.ArrowException,
-    ) as error:
-        raise UsageError(
-            f"{source} needs `features`, numbers of one length for each clip: {error}"
-        ) from error
-
-
-def _read_file(location: str) -> tuple[Keys, Matrix]:
-    if not location.lower().endswith((".npz", ".parquet")):
-        return _read_csv(location)
-    data = storage.read_given(location, MAX_BYTES)
-    with _explaining_errors(location):
-        if location.lower().endswith(".parquet"):
-            return _read_table(pq.ParquetFile(pa.BufferReader(data)).read())
-        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-            keys = {name: arrays[name].tolist() for name in CLIP_COLUMNS if name in arrays}
-            return keys, _as_matrix(arrays["features"], keys)
-
-
-def _read_table(table: pa.Table) -> tuple[Keys, Matrix]:
-    """Read a table that has a column `features` of lists, or else a column for each dimension."""
-    keys = {name: table[name].to_pylist() for name in CLIP_COLUMNS if name in table.column_names}
-    if not keys.keys() & {"clip_id", "video_id"} and has_text_index(table):
-        keys["video_id" if "start_s" in keys else "clip_id"] = table[UNNAMED_INDEX].to_pylist()
-    if "features" in table.column_names:
-        features = np.stack(table["features"].to_numpy())
-    else:
-        features = np.column_stack([table[name].to_numpy() for name in _feature_columns(table.column_names)])
-    return keys, _as_matrix(features, keys)
-
-
-def _read_array(source: str, array: Any, clip_ids: Iterable[str] | None, store: Store) -> tuple[Keys, Matrix]:
-    with _explaining_errors(source):
-        matrix = _as_matrix(np.asarray(array), {})
+        return read_vector_file(file)
+    if is_table(file):
+        return read_vector_table(file)
+    source = "<vectors array>"
+    matrix = read_vector_array(file, source)
     if clip_ids is None:
-        ids = store.table(CLIPS, ["clip_id"])["clip_id"].to_pylist()
+        ids = open_store(store.location).table(CLIPS, ["clip_id"])["clip_id"].to_pylist()
         expected = f"the store has {plural(len(ids), 'clip')}; give clip_ids to say which clip each row is of"
     else:
         ids = list(map(str, clip_ids))
         expected = f"clip_ids has {len(ids):,}"
     if len(ids) != len(matrix):
         raise UsageError(f"{source} has {plural(len(matrix), 'row')}, and {expected}")
-    return {"clip_id": ids}, matrix
+    return GivenVectors(source, {"clip_id": ids}, [matrix])
 
 
-def _as_matrix(features: Any, keys: Keys) -> Matrix:
-    if features.ndim != 2 or any(len(column) != len(features) for column in keys.values()):
-        raise ValueError(f"features of shape {features.shape} are not one row for each clip")
-    return np.asarray(features, np.float32)
+def _plan(given: GivenVectors, store: Store, *, is_new: bool) -> _Plan:
+    """Pair rows with clips. A store without footage gains each video that the rows name and it lacks."""
+    settings = store.card["clips"]
+    clips = store.table(CLIPS, CLIP_COLUMNS)
+    if "clip_id" in given.keys and not (is_new and given.keys.keys() >= {"video_id", "start_s"}):
+        if is_new:
+            raise UsageError(
+                f"{store.location} is not a store. To make one from vectors alone, give each row's video_id "
+                "and time_s in place of clip_id"
+            )
+        ids = list(map(str, given.keys["clip_id"]))
+        return _Plan(clips, by_clip_id(ids, clips), len(ids), ids.__getitem__, False, {}, clips[:0])
+    timed = Timed(given)
+    is_extracted = has_footage(store)
+    stored = set(clips["video_id"].to_pylist())
+    durations = {} if is_extracted else {v: timed.duration(v) for v in timed.by_video if v not in stored}
+    new_clips = clips_of(durations, settings, given.source)
+    clips = pa.concat_tables([clips, new_clips.select(CLIP_COLUMNS)])
+    is_pooled = not timed.are_clips(settings, has_footage=is_extracted)
+    pairs = timed.within(clips) if is_pooled else timed.starting(clips)
+    return _Plan(clips, pairs, len(timed.times), timed.name, is_pooled, durations, new_clips)
 
 
-def _feature_columns(names: Iterable[str]) -> list[str]:
-    """Return the columns of features by name, f2 before f10, so that a file's order does not matter."""
-    kept = [name for name in names if name not in CLIP_COLUMNS and not _NOT_FEATURES.fullmatch(name)]
-    return sorted(kept, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name.lower()))
-
-
-def _read_csv(location: str) -> tuple[Keys, Matrix]:
-    optional = dict.fromkeys(CLIP_COLUMNS, ()) | {"start_s": START, "end_s": END}
-    rows = list(
-        read_rows(
-            location,
-            required={"clip_id": ()},
-            or_else=[{"video_id": (), "start_s": START}],
-            optional=optional,
-            others=True,
-        )
+def _vectors_of_clips(given: GivenVectors, plan: _Plan) -> pa.Table:
+    """Return the table of the clips that take any row, each with the mean of its rows."""
+    taken, places, counts = np.unique(plan.pairs.clips, return_inverse=True, return_counts=True)
+    weights = sparse.csc_array(
+        (1 / counts[places], (places, plan.pairs.rows)), (len(taken), plan.row_count), np.float32
     )
-    if not rows:
-        raise UsageError(f"{location} has no rows")
-    values = _feature_columns(rows[0].cells)
-    keys: dict[str, list[Any]] = {
-        name: [row.seconds(name) if name == "start_s" else row.cells[name] for row in rows]
-        for name in CLIP_COLUMNS
-        if name in rows[0].cells
-    }
-    return keys, np.array([[row.number(name) for name in values] for row in rows], np.float32)
+    means: Matrix | None = None
+    first = 0
+    for batch in given.batches:
+        _check(given.source, batch, first, plan)
+        if means is None:
+            means = np.zeros((len(taken), batch.shape[1]), np.float32)
+        part = weights[:, first : first + len(batch)].tocsr()
+        touched = np.flatnonzero(np.diff(part.indptr))
+        means[touched] += part[touched] @ batch
+        first += len(batch)
+    if means is None or not len(taken):
+        names = [plan.row_name(row) for row in range(plan.row_count)]
+        raise UsageError(
+            f"no row of {given.source} matches a clip. It has {abbreviate_list(names, 2) or 'none'}; "
+            f"the store, {abbreviate_list(plan.clips['clip_id'].to_pylist(), 2) or 'none'}"
+        )
+    if not plan.is_pooled and counts.max() > 1:
+        repeated = plan.clips["clip_id"][int(taken[counts.argmax()])]
+        raise UsageError(f"{given.source} has more than one row for {repeated}")
+    features = pa.FixedSizeListArray.from_arrays(means.ravel(), means.shape[1])
+    return plan.clips.take(taken).append_column("features", features)
 
 
-def _match(source: str, keys: Keys, clips: pa.Table) -> tuple[list[str], Indices]:
-    """Return what messages call each row, and the index of its clip in `clips`, or -1 if it has none."""
-    if "clip_id" in keys:
-        by_id = {clip_id: index for index, clip_id in enumerate(clips["clip_id"].to_pylist())}
-        row_names = list(map(str, keys["clip_id"]))
-        return row_names, np.array([by_id.get(clip_id, -1) for clip_id in row_names], np.intp)
-    if not {"video_id", "start_s"} <= keys.keys():
-        raise UsageError(f"{source} needs clip_id, or video_id and start_s, to say which clip a row is")
-    starts = clips["start_s"].to_numpy()
-    videos: dict[str, list[int]] = {}
-    for index, video_id in enumerate(clips["video_id"].to_pylist()):
-        videos.setdefault(video_id, []).append(index)
-    row_names = []
-    indices = []
-    for video_id, start in zip(map(cell_text, keys["video_id"]), keys["start_s"], strict=True):
-        if not isinstance(start, int | float):
-            raise UsageError(f"{source}: start_s of {video_id} must be a number of seconds, not {start!r}")
-        rows = videos.get(video_id, [0, -1])
-        index = rows[0] + int(np.searchsorted(starts[rows[0] : rows[-1] + 1], start - _START_TOLERANCE_S))
-        row_names.append(f"{video_id} at {start:g} s")
-        indices.append(index if index <= rows[-1] and starts[index] < start + _START_TOLERANCE_S else -1)
-    return row_names, np.array(indices, np.intp)
+def _check(source: str, batch: Matrix, first_row: int, plan: _Plan) -> None:
+    """Raise UsageError unless a run of vectors is of a usable size, and finite."""
+    if not 0 < batch.shape[1] <= MAX_SIZE:
+        raise UsageError(f"{source} has vectors of {batch.shape[1]:,} values; the limit is 1 to {MAX_SIZE:,}")
+    if bad := [
+        plan.row_name(first_row + row) for row in np.flatnonzero(~np.isfinite(batch).all(axis=1)).tolist()
+    ]:
+        raise UsageError(
+            f"{source} has missing or infinite values for {abbreviate_list(bad)}; leave those rows out"
+        )
