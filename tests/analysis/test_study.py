@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error, r2_score
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
 
 from clipgist import UsageError, add_labels, import_vectors, open_store, study
 from tools.processes import invoke
@@ -21,6 +21,15 @@ def test_the_figures_match_scikit_learn_on_the_folds_that_are_written(tmp_path, 
     assert clips.groupby("video_id").fold.nunique().max() == 1
     assert headline["alpha_1"]["r2"] == pytest.approx(r2_score(clips.label, plain), abs=1e-6)
     assert headline["mse"] == pytest.approx(mean_squared_error(clips.label, clips.predicted))
+    by_fold = cross_val_score(Ridge(1), x, clips.label, cv=PredefinedSplit(clips.fold))
+    over_folds = results["windows"]["rows"][-1]["alpha_1"]["over_folds"]
+    assert (over_folds["r2_mean"], over_folds["r2_std"]) == pytest.approx(
+        (by_fold.mean(), by_fold.std()), abs=1e-6
+    )
+    assert f"<td>{by_fold.std():.3f}</td>" in (tmp_path / "report.html").read_text()
+    curves = open_store(made_up).table("heatmaps")["value"].to_pylist()
+    described = [(video["curve_sum"], video["curve_std"]) for video in results["videos"]]
+    np.testing.assert_allclose(described, [(np.sum(curve), np.std(curve)) for curve in curves], atol=1e-6)
     assert [row["window"] for row in results["windows"]["rows"]] == ["1", "full"]
     assert {row["target"] for row in results["features"]["rows"]} == {"heat", "weighted"}
     assert {row["learner"]: row["spearman"] > 0.4 for row in results["checks"]["rows"]} == dict.fromkeys(

@@ -26,5 +26,5 @@ def test_the_report_stands_alone_and_titles_stay_text(tmp_path):
         page.goto(address := (tmp_path / "report.html").as_uri())
         assert page.inner_text("h1") == results["finding"]
         assert all(title in page.inner_text("body") for title in TITLES[:3])
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
         assert (page.title(), page.requests_made, overflows(page)) == ("Replay study", [address], False)

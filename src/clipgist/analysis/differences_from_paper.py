@@ -73,7 +73,11 @@ def _compare(
     split = Split.of(corpus)
     held_out = f"the official {split.reported_on} split" if split else "whole videos"
     yield "Folds", "not stated", f"{held_out}, or blocks of one video, with shuffled clips beside them"
-    yield "R²", "the mean over folds", "of all held-out predictions together"
+    yield (
+        "R²",
+        "the mean over folds",
+        "of all held-out predictions together, with the mean over folds beside it",
+    )
     yield setting_row("Clips for the W curve", "window_clips", "at most {:,}", "all")
     longest = max(rows.stop - rows.start for _, rows in corpus.by_video())
     for what, limit, count in (

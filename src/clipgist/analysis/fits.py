@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from clipgist.arrays import Floats
 from clipgist.evaluation import folds
 from clipgist.evaluation.corpus import Corpus
-from clipgist.evaluation.metrics import Metrics
+from clipgist.evaluation.metrics import Metrics, r2
 from clipgist.evaluation.splits import Split
 from clipgist.features.base import split_pathway
 from clipgist.models.evaluator import Evaluator, learnt_part, position_features
@@ -82,7 +82,8 @@ class RidgeFits:
             "features": display_name(pathways),
             "target": target,
             "penalties": penalties,
-            "alpha_1": evaluator.regression(at_alpha_1),
+            "over_folds": _over_folds(evaluator, predicted),
+            "alpha_1": evaluator.regression(at_alpha_1) | {"over_folds": _over_folds(evaluator, at_alpha_1)},
             "shuffled": _shuffled_metrics(corpus, matrices, target, seed),
         }
         return RidgeRun(evaluator, predicted, metrics)
@@ -95,4 +96,19 @@ def _shuffled_metrics(corpus: Corpus, matrices: Pathways, target: str, seed: int
         corpus = learnt_part(corpus)
     evaluator = Evaluator(corpus, target, seed, folds=folds.shuffled(len(corpus), seed))
     [(predicted, _)] = evaluator.predict_ridge(matrices, PAPER_ALPHA)
-    return evaluator.regression(predicted)
+    return evaluator.regression(predicted) | {"over_folds": _over_folds(evaluator, predicted)}
+
+
+def _over_folds(evaluator: Evaluator, predicted: Floats) -> Metrics:
+    """Return the mean and standard deviation of the folds' own R², and their mean MSE, as in the paper.
+
+    A fold whose labels are all alike has no R². There is no deviation unless two folds have one.
+    """
+    truth, predicted = evaluator.standardised(evaluator.truth, predicted)
+    tests = [evaluator.fold == fold for fold in np.unique(evaluator.fold)]
+    scores = [r2(truth[test], predicted[test]) for test in tests if np.ptp(truth[test])]
+    return {
+        "r2_mean": float(np.mean(scores)) if scores else None,
+        "r2_std": float(np.std(scores)) if len(scores) > 1 else None,
+        "mse_mean": float(np.mean([np.mean((truth[test] - predicted[test]) ** 2) for test in tests])),
+    }

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from clipgist.analysis import across, moments, within
+from clipgist.analysis.curves import curve_statistics
 from clipgist.analysis.differences_from_paper import differences_from_paper
 from clipgist.analysis.fits import POSITION, RidgeFits, RidgeRun, display_name
 from clipgist.analysis.summary import summary_sentence
@@ -177,6 +178,7 @@ def _video_rows(corpus: Corpus, run: RidgeRun | None) -> list[Metrics]:
             "title": video.title,
             "duration_s": video.seconds,
             "views": video.heatmap.views,
+            **curve_statistics(video),
             "clips": rows.stop - rows.start,
             "group": group,
             **measured.get(video.video_id, {"fold": None, "r2": None}),

@@ -51,15 +51,24 @@ class Footage:
     def frames(self, video_id: str) -> Strip:
         """Return single frames from across a video."""
         video, rows = self._videos[video_id]
+        spread = np.unique(np.linspace(rows.start, rows.stop - 1, _FRAMES).astype(int))
+        return Strip(f"{video.title}: from start to end", self._first_frames(spread.tolist()))
+
+    def consecutive_frames(self, video_id: str) -> Strip:
+        """Return the first frames of clips in a row, around a video's most replayed one."""
+        video, rows = self._videos[video_id]
+        peak = rows.start + int(self._corpus.curve[rows].argmax())
+        first = max(min(peak - _FRAMES // 2, rows.stop - _FRAMES), rows.start)
+        run = range(first, min(first + _FRAMES, rows.stop))
+        return Strip(f"{video.title}: consecutive clips", self._first_frames(run))
+
+    def _first_frames(self, rows: Sequence[int]) -> list[tuple[str, bytes]]:
         instant = ClipGrid(min(SECOND, self._grid.length), self._grid.stride)
-        return Strip(
-            video.title,
-            [
-                (clock(self._corpus["start_s"][row]), picture)
-                for row in np.unique(np.linspace(rows.start, rows.stop - 1, _FRAMES).astype(int))
-                for picture in self._pictures(row, instant, ["1"]).values()
-            ],
-        )
+        return [
+            (clock(self._corpus["start_s"][row]), picture)
+            for row in rows
+            for picture in self._pictures(row, instant, ["1"]).values()
+        ]
 
     def _pictures(self, row: int, grid: ClipGrid, windows: Sequence[str]) -> dict[str, bytes]:
         file = self._files[self._corpus["file_id"][row]]

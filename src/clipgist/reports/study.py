@@ -7,7 +7,7 @@ from typing import Any
 from clipgist.analysis.replay import Study, run_study
 from clipgist.canvas import export, stamped
 from clipgist.progress import Progress
-from clipgist.reports import charts
+from clipgist.reports import charts, label_charts
 from clipgist.reports.bundle import REPORT, Bundle, flatten_row
 from clipgist.reports.footage import Footage
 from clipgist.reports.page import render
@@ -68,6 +68,8 @@ def _charts(finished: Study) -> Iterator[tuple[str, Draw]]:
         yield "features", partial(charts.feature_comparison, target_rows)
     if rows["windows"]:
         yield "windows", partial(charts.window_curve, rows["windows"])
+    yield "targets", partial(label_charts.curves_and_targets, finished.corpus)
+    yield "curve-spread", partial(label_charts.curve_spread, results["videos"])
     if finished.headline:
         yield "curves", partial(charts.replay_curves, finished.headline, results["videos"])
     titles = {video["video_id"]: video["title"] for video in results["videos"]}
@@ -90,7 +92,10 @@ def _pictures(store: Store, finished: Study) -> dict[str, Any]:
             leads = sorted(
                 ((sign * gain, video) for video, gain in comparison["gains"].items()), reverse=True
             )
-            strips = [footage.frames(video) for lead, video in leads[:_WINNERS] if lead > 0]
+            best = [video for lead, video in leads[:_WINNERS] if lead > 0]
+            strips = [
+                strip(video) for video in best for strip in (footage.consecutive_frames, footage.frames)
+            ]
             winners[f"Where {comparison[winner]} beats {comparison[loser]} by most"] = strips
     spread = ids[:: -(-len(ids) // _STRIPS)]
     return {"windows": [footage.windows(video, windows) for video in spread], "winners": winners}
