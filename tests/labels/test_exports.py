@@ -99,6 +99,13 @@ ROWS = [(0, 9), (25, 7), (50, 6), (75, 2)]
             [],
             [(0, 2, 1200), (2, 4, 990), (6, 8, 7), (8, 10, 6), (10, 12, 5), (18, 20, 4)],
         ),
+        ("short.csv", lines("percent,retention", [(0, ""), *ROWS[1:]]), [], QUARTERS[1:]),
+        (
+            "t.csv",
+            lines("video,second,views", [("talk", 0, 1), *(("short", p / 5, v) for p, v in ROWS)]),
+            [],
+            QUARTERS,
+        ),
         ("x.json", {"data": {"video_id": "short", "value": [9, 7, 6, 2]}}, [], QUARTERS),
         (
             "x.json",

@@ -132,7 +132,7 @@ def _read_json(location: str, data: bytes, headings: Mapping[str, str], video: s
         return _read_table(engagement.report_as_table(objects, location), headings, video, None)
     if objects and all(map(engagement.is_engagement, objects)):
         return engagement.engagement_heatmaps(objects, location, video, id_key)
-    if objects and all(map(raters.is_qvhighlights, objects)):
+    if any(map(raters.is_qvhighlights, objects)):
         return raters.read_qvhighlights(objects, location)
     return split_annotations(entries, location) or heatmaps_in(documents, location, video, id_key)
 

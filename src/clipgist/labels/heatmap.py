@@ -65,8 +65,8 @@ class Heatmap:
     """Whether its name is a file's, rather than an id."""
     other_names: tuple[str, ...] = field(default=(), compare=False)
     """What its video may be called, if no video has its name."""
-    by_position: bool = field(default=False, compare=False)
-    """Whether its file gave only a position for each value. Until it is placed, bins start at those."""
+    positions: tuple[float, float] | None = field(default=None, compare=False)
+    """The first and last position, if its file gave no ends. Until it is placed, bins start at positions."""
 
     @property
     def bins(self) -> list[Bin]:
@@ -134,7 +134,8 @@ class Heatmap:
     def scaled(self, factor: float) -> Self:
         """Return this curve with its times multiplied."""
         starts, ends = (np.array([self.start_s, self.end_s]) * factor).tolist()
-        return replace(self, start_s=tuple(starts), end_s=tuple(ends))
+        positions = self.positions and (self.positions[0] * factor, self.positions[1] * factor)
+        return replace(self, start_s=tuple(starts), end_s=tuple(ends), positions=positions)
 
     def cut_to(self, stretches: Iterable[Stretch]) -> Self:
         """Return the curve of a video that is these stretches of this one's, joined end to end."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from clipgist.labels.heatmap import Heatmap
+from clipgist.labels.heatmap import Heatmap, TimeUnit
 
 # If this share of the steps are alike, a longer one is a gap, and otherwise it is one long bin.
 _REGULAR_SHARE = 0.75
@@ -15,10 +15,8 @@ _SHORT_STEP_SECONDS = 2
 
 
 def ends_of(positions: Collection[float]) -> dict[float, float]:
-    """Return where the bin that starts at each position ends. Raises ValueError for only one position."""
+    """Return where the bin that starts at each of two or more positions ends."""
     starts = np.unique(list(positions))
-    if len(starts) < 2:
-        raise ValueError("a curve without end times needs at least two positions")
     steps = np.diff(starts)
     step = np.median(steps)
     is_long = steps > _LONG_STEP * step
@@ -27,21 +25,23 @@ def ends_of(positions: Collection[float]) -> dict[float, float]:
     return dict(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
-def aligned(heatmap: Heatmap, video_end: float, *, in_seconds: bool) -> Heatmap:
-    """Return a curve of positions with its bins where they were meant. `video_end` is in the curve's unit.
+def aligned(heatmap: Heatmap, video_end: float, unit: TimeUnit) -> Heatmap:
+    """Return a curve of positions with its bins where they were meant. All times are in `unit`.
 
     Positions that run 0 to 99 of 100 start their bins, 1 to 100 end them, and 0 to 100 are their middles.
     """
-    if not heatmap.by_position:
+    if not heatmap.positions:
         return heatmap
+    first, last = heatmap.positions
     positions = np.array(heatmap.start_s)
     ends = np.array(heatmap.end_s)
     step = heatmap.bin_seconds
-    reaches_end = abs(positions[-1] - video_end) <= (min(step / 2, 1) if in_seconds else step / 10)
+    reaches_end = abs(last - video_end) <= (min(step / 2, 1) if unit == "s" else step / 10)
     share_before = 0.0
-    if step / _LONG_STEP < positions[0] < step * _LONG_STEP and (reaches_end or not in_seconds):
+    # YouTube's ratios end their bins even in an answer that stops short.
+    if step / _LONG_STEP < first < step * _LONG_STEP and (reaches_end or unit == "fraction"):
         share_before = 1
-    elif reaches_end and (step > _SHORT_STEP_SECONDS or not in_seconds):
+    elif reaches_end and (step > _SHORT_STEP_SECONDS or unit != "s"):
         share_before = 0.5
     before = np.r_[step, np.where(ends[:-1] == positions[1:], np.diff(positions), step)]
     starts = (positions - share_before * before).clip(min=0)
@@ -52,5 +52,5 @@ def aligned(heatmap: Heatmap, video_end: float, *, in_seconds: bool) -> Heatmap:
         heatmap,
         start_s=tuple(starts.round(12).tolist()),
         end_s=tuple(ends.round(12).tolist()),
-        by_position=False,
+        positions=None,
     )

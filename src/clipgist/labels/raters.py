@@ -72,7 +72,9 @@ def _tvsum_row(line: str, where: str) -> tuple[str, Floats]:
 
 def is_qvhighlights(entry: Any) -> bool:
     """Tell whether JSON is a query of QVHighlights."""
-    return isinstance(entry, dict) and "vid" in entry and bool(entry.keys() & {"qid", "saliency_scores"})
+    return (
+        isinstance(entry, dict) and bool(entry.get("vid")) and bool(entry.keys() & {"qid", "saliency_scores"})
+    )
 
 
 def read_qvhighlights(entries: Sequence[Mapping[str, Any]], location: str) -> list[Heatmap | Annotation]:
@@ -82,7 +84,9 @@ def read_qvhighlights(entries: Sequence[Mapping[str, Any]], location: str) -> li
     clip has the highest of its scores.
     """
     by_video: defaultdict[str, list[Floats]] = defaultdict(list)
-    for entry in entries:
+    for number, entry in enumerate(entries, 1):
+        if not is_qvhighlights(entry):
+            raise UsageError(f"{location}, line {number} has no vid")
         if "saliency_scores" in entry:
             by_video[str(entry["vid"])].append(_saliency(entry, f"{location}, video {entry['vid']!r}"))
     if not by_video:
@@ -108,7 +112,7 @@ def _saliency(entry: Mapping[str, Any], where: str) -> Floats:
         for clip, ratings in zip(entry["relevant_clip_ids"], entry["saliency_scores"], strict=True):
             if not 0 <= clip < len(scores):
                 raise ValueError(f"clip {clip} lies outside its {entry['duration']} s")
-            scores[clip] = np.asarray_chkfinite(ratings, float).sum() / np.size(ratings)
+            scores[int(clip)] = np.asarray_chkfinite(ratings, float).sum() / np.size(ratings)
         if not len(scores) or np.isnan(scores).any():
             raise ValueError("it has no duration, or a clip has no score")
     except KeyError as error:

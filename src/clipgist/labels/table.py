@@ -165,7 +165,10 @@ def table_heatmaps(
         except ValueError as error:
             raise UsageError(f"{location}, video {name!r}: {error}") from error
     if not heatmaps:
-        raise UsageError(f"{location} has no row with a value")
+        lacking = (
+            "row with a value" if times.end else "video with values; a curve needs at least two positions"
+        )
+        raise UsageError(f"{location} has no {lacking}")
     return heatmaps
 
 
@@ -190,8 +193,10 @@ def _bins(rows: Sequence[Row], times: TimeColumns, value: str, *, has_raters: bo
         return []
     if times.end:
         ends = [_time(row, times.end) for row in rows]
+    elif len(positions := {start for start in starts if start is not None}) < 2:
+        return []
     else:
-        following = ends_of([start for start in starts if start is not None])
+        following = ends_of(positions)
         ends = [None if start is None else following[start] for start in starts]
     bins = []
     first_values: dict[tuple[float, float], float] = {}
@@ -211,7 +216,7 @@ def _bins(rows: Sequence[Row], times: TimeColumns, value: str, *, has_raters: bo
 
 
 def _described(heatmap: Heatmap, rows: Sequence[Row], times: TimeColumns, value: str) -> Heatmap:
-    """Return a curve with the title, view count and manner of naming that its rows give."""
+    """Return a curve with the title, view count, manner of naming and range of positions of its rows."""
     counts: set[int] = set()
     # Beside positions or another measure, a column of views is likelier the audience of each moment.
     for row in rows if value == "value" and times.end else ():
@@ -219,12 +224,13 @@ def _described(heatmap: Heatmap, rows: Sequence[Row], times: TimeColumns, value:
             counts.add(count)
         if len(counts) > 1:
             raise row.error(f"video {heatmap.name!r} has both {min(counts)} and {max(counts)} views")
+    positions = [] if times.end else [time for row in rows if (time := _time(row, times.start)) is not None]
     return replace(
         heatmap,
         title=next((row.cells["title"] for row in reversed(rows) if row.cells.get("title")), None),
         views=next(iter(counts), None),
         by_file=rows[-1].cells.get("file") == heatmap.name,
-        by_position=not times.end,
+        positions=(min(positions), max(positions)) if positions else None,
     )
 
 

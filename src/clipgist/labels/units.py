@@ -20,8 +20,8 @@ def in_seconds(heatmap: Heatmap, unit: TimeUnit, length: Length | None) -> Heatm
     """Convert a curve's times. Raises ValueError for shares of a video whose length is not known."""
     if unit not in _WHOLE:
         heatmap = replace(heatmap.scaled(0.001) if unit == "ms" else heatmap, unit="s")
-        return aligned(heatmap, length.seconds if length and length.exact else math.inf, in_seconds=True)
-    heatmap = aligned(heatmap, _WHOLE[unit], in_seconds=False)
+        return aligned(heatmap, length.seconds if length and length.exact else math.inf, "s")
+    heatmap = aligned(heatmap, _WHOLE[unit], unit)
     if heatmap.length > 1.02 * _WHOLE[unit]:
         raise ValueError(f"its times run to {heatmap.length:,g}, so their unit is not {unit}")
     if not (length and length.exact):
@@ -49,7 +49,7 @@ def suspected_unit(curves: Sequence[tuple[Heatmap, Length]]) -> tuple[TimeUnit, 
 
 def last_time(heatmap: Heatmap) -> float:
     """Return the latest time that a curve's file gives."""
-    return max(heatmap.start_s) if heatmap.by_position else heatmap.length
+    return heatmap.positions[1] if heatmap.positions else heatmap.length
 
 
 def spans_video(heatmap: Heatmap, length: Length) -> bool:

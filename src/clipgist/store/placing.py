@@ -70,11 +70,7 @@ def _unit_error(
 
 def _position_error(curves: Sequence[tuple[Heatmap, Length]]) -> str | None:
     """Return an error message if positions state no unit, and as seconds would span none of their videos."""
-    if (
-        not curves
-        or not all(heatmap.by_position for heatmap, _ in curves)
-        or any(starmap(spans_video, curves))
-    ):
+    if not curves or not all(heatmap.positions for heatmap, _ in curves) or any(starmap(spans_video, curves)):
         return None
     heatmap, length = curves[0]
     return (
