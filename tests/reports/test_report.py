@@ -1,6 +1,12 @@
 import csv
 
-from clipgist import study
+import numpy as np
+import pandas as pd
+
+from clipgist import add_labels, extract, open_store, study
+from clipgist.evaluation.corpus import labelled_corpus
+from clipgist.reports.footage import Footage
+from clipgist.store.curves import Curves
 from tests.browser import open_page, overflows
 from tools.synthetic import made_up_infos, write_store
 
@@ -28,3 +34,14 @@ def test_the_report_stands_alone_and_titles_stay_text(tmp_path):
         assert all(title in page.inner_text("body") for title in TITLES[:3])
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
         assert (page.title(), page.requests_made, overflows(page)) == ("Replay study", [address], False)
+
+
+def test_consecutive_frames_lie_around_the_most_replayed_clip(tmp_path, walk, inline):
+    extract(walk, store := tmp_path / "s", clip_seconds=1, stride_seconds=4, progress=False)
+    add_labels(
+        store, pd.DataFrame({"second": range(31), "value": np.arange(31) == 16}).astype(int), video="walk"
+    )
+    footage = Footage(open_store(store), labelled_corpus(Curves(open_store(store)), "lift"))
+    captions, pictures = zip(*footage.consecutive_frames("walk").pictures, strict=True)
+    assert captions == ("0:08", "0:12", "0:16", "0:20", "0:24")
+    assert len(set(pictures)) == 5

@@ -163,7 +163,9 @@ def stored_targets(store: Store) -> list[Target]:
     """Return the targets for which the store has any label, with whole-video ones first."""
     targets = VIDEO_TARGETS + REPLAY_TARGETS
     labels = store.table(LABELS, targets)
-    return [target for target in targets if labels[target].null_count < labels.num_rows]
+    # Every curve has a lift, though an older store's `labels/` lacks that column.
+    columns = {target: "heat" if target == "lift" else target for target in targets}
+    return [target for target in targets if labels[columns[target]].null_count < labels.num_rows]
 
 
 def default_target(store: Store, *, replay_first: bool) -> Target:

@@ -14,7 +14,7 @@ from clipgist.arrays import Floats
 
 # Errors are relative to the audience, but never to less than this share of its peak.
 _LEAST_SHARE = 0.01
-# A curve within this share of its decay is on it.
+# A smaller miss than this share of the decay may be the fit's own, so it counts as none.
 _RESOLUTION = 0.005
 _FEWEST_POINTS = 5
 # A longer curve is averaged down to this many points for the fit.
@@ -24,10 +24,12 @@ _LIVES = np.geomspace(0.003, 10, 32)
 _OPENING = 0.1
 _ENDING = 0.88
 _BEND = 0.125
-_KNOTS = np.array([0, 0.04, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.88, 0.92, 0.96, 1])
+_POINTS_A_KNOT = 6
 # Neighbouring errors that correlate more than this are bumps, not noise.
 _NOISE_CORRELATION = 0.25
 _NOISE_DEVIATIONS = 6
+# Smaller errors are those of arithmetic.
+_FAINTEST_NOISE = 1e-5
 _BASELINE_QUANTILE = 0.25
 _BISQUARE_WIDTH = 4.685
 _LEAST_NOISE = 0.002
@@ -44,13 +46,6 @@ def fit_decay(times: Floats, audience: Floats) -> Floats:
     peak = audience.max()
     if len(audience) < _FEWEST_POINTS or peak <= 0:
         return np.full(len(audience), np.median(audience))
-    shares = audience / peak
-    decay = _fit_shares(times, shares)
-    return np.where(np.abs(shares - decay) < _RESOLUTION * decay, audience, decay * peak)
-
-
-def _fit_shares(times: Floats, shares: Floats) -> Floats:
-    """Return the decay of an audience whose peak is 1."""
     group = np.arange(len(times)) * min(_MOST_POINTS, len(times)) // len(times)
     firsts = np.flatnonzero(np.diff(group, prepend=-1))
     counts = np.bincount(group)[:, None]
@@ -58,7 +53,7 @@ def _fit_shares(times: Floats, shares: Floats) -> Floats:
     def averaged(columns: Floats) -> Floats:
         return np.asarray(np.add.reduceat(columns, firsts) / counts)
 
-    values = averaged(shares[:, None])[:, 0]
+    values = averaged(audience[:, None] / peak)[:, 0]
     smooth = np.column_stack([np.ones_like(times), 1 - times, 1 - times**2, np.exp(-times[:, None] / _LIVES)])
     edges = times[firsts]
     # An end screen takes a share of those who are left, so the fall is gentler after it as well as lower.
@@ -68,10 +63,15 @@ def _fit_shares(times: Floats, shares: Floats) -> Floats:
         weights, errors = _fit(averaged(shapes), values, np.ones(len(values)), values)
         if _is_noise(errors):
             # A line that can only fall leaves noise low at the start and high at the end. This levels it.
-            hats = np.column_stack([np.interp(times, _KNOTS, hat) for hat in np.eye(len(_KNOTS))])
+            knots = np.linspace(0, 1, max(len(values) // _POINTS_A_KNOT, 2))
+            hats = np.column_stack([np.interp(times, knots, hat) for hat in np.eye(len(knots))])
             correction = hats @ np.linalg.lstsq(averaged(hats), errors, rcond=0.05)[0]
-            return np.asarray(shapes @ weights * (1 + correction))
-    return np.asarray(stiff @ _fit_robustly(averaged(stiff), values))
+            return np.asarray(shapes @ weights * (1 + correction) * peak)
+    if np.abs(errors).max() < _RESOLUTION:
+        decay = shapes @ weights * peak
+    else:
+        decay = stiff @ _fit_robustly(averaged(stiff), values) * peak
+    return np.where(np.abs(audience - decay) < _RESOLUTION * decay, audience, decay)
 
 
 def _supple_shapes(times: Floats, edges: Floats) -> Floats:
@@ -83,17 +83,16 @@ def _supple_shapes(times: Floats, edges: Floats) -> Floats:
 
 
 def _is_noise(errors: Floats) -> bool:
-    """Tell whether errors are too small to matter, or have no spike and no likeness to their neighbours."""
-    largest = np.abs(errors).max()
+    """Tell whether errors have no spike, and no likeness to their neighbours."""
+    deviation = _deviation(errors)
     is_uncorrelated = errors[1:] @ errors[:-1] < _NOISE_CORRELATION * errors @ errors
-    return bool(
-        largest < _RESOLUTION or (is_uncorrelated and largest < _NOISE_DEVIATIONS * _deviation(errors))
-    )
+    has_spike = np.abs(errors).max() > _NOISE_DEVIATIONS * deviation
+    return bool(deviation > _FAINTEST_NOISE and is_uncorrelated and not has_spike)
 
 
 def _deviation(errors: Floats) -> float:
     """Return the errors' standard deviation as their median size gives it, so that bumps do not count."""
-    return max(1.4826 * float(np.median(np.abs(errors))), _LEAST_NOISE)
+    return 1.4826 * float(np.median(np.abs(errors)))
 
 
 def _fit(shapes: Floats, values: Floats, trust: Floats, level: Floats) -> tuple[Floats, Floats]:
@@ -115,6 +114,8 @@ def _fit_robustly(shapes: Floats, values: Floats) -> Floats:
         trust = side / np.maximum(np.abs(errors), _LEAST_NOISE)
         weights, errors = _fit(shapes, values, trust, shapes @ weights)
     for _ in range(_ROUNDS):
-        trust = (1 - (errors / (_BISQUARE_WIDTH * _deviation(errors))) ** 2).clip(min=1e-3) ** 2
+        trust = (1 - (errors / (_BISQUARE_WIDTH * max(_deviation(errors), _LEAST_NOISE))) ** 2).clip(
+            min=1e-3
+        ) ** 2
         weights, errors = _fit(shapes, values, trust, shapes @ weights)
     return weights
