@@ -34,6 +34,7 @@ _BASELINE_QUANTILE = 0.25
 _BISQUARE_WIDTH = 4.685
 _LEAST_NOISE = 0.002
 _ROUNDS = 12
+_DECIMALS = 8
 
 
 def fit_decay(times: Floats, audience: Floats) -> Floats:
@@ -53,7 +54,8 @@ def fit_decay(times: Floats, audience: Floats) -> Floats:
     def averaged(columns: Floats) -> Floats:
         return np.asarray(np.add.reduceat(columns, firsts) / counts)
 
-    values = averaged(audience[:, None] / peak)[:, 0]
+    # The shapes are so alike that the last bits of a value, which depend on its unit, would sway the fit.
+    values = averaged((audience / peak).round(_DECIMALS)[:, None])[:, 0]
     smooth = np.column_stack([np.ones_like(times), 1 - times, 1 - times**2, np.exp(-times[:, None] / _LIVES)])
     edges = times[firsts]
     # An end screen takes a share of those who are left, so the fall is gentler after it as well as lower.

@@ -38,7 +38,7 @@ def _mean(_times: Floats, values: Floats) -> Floats:
 
 
 def _audience(values: Floats, trend: Floats) -> Floats:
-    return np.maximum(trend, _LEAST_AUDIENCE * np.abs(values).max())
+    return trend.clip(min=_LEAST_AUDIENCE * np.abs(values).max())
 
 
 def _range(values: Floats, _trend: Floats) -> Floats:

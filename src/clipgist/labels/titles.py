@@ -23,7 +23,7 @@ class Titles:
     def videos(self, title: str) -> list[str]:
         """Return the ids of the videos that have a title."""
         key = _key(title)
-        return sorted(self._by_name.get(key) or self._by_info.get(key, ())) if key else []
+        return sorted(self._by_name.get(key) or self._by_info.get(key, set())) if key else []
 
     @cached_property
     def _by_name(self) -> dict[str, set[str]]:

@@ -128,7 +128,9 @@ def _open_or_plan(store: PathLike, **clip_settings: float | None) -> tuple[Store
     """Return a store, and whether it is yet to be made."""
     location = storage.absolute(os.fspath(store))
     if not storage.stat(f"{location}/{CARD}"):
-        return Store(location, card_for(ExtractSettings.load(sources="-", out="-", **clip_settings))), True
+        return Store(
+            location, card_for(ExtractSettings.load(None, sources="-", out="-", **clip_settings))
+        ), True
     opened = open_store(store)
     wanted = {setting: value for setting, value in clip_settings.items() if value is not None}
     if differences := clip_differences(opened.card, wanted):
