@@ -243,6 +243,8 @@ def test_frames_score_as_their_file_does(model, tmp_path, monkeypatch):
     result = loaded.attention([image] * 20, fps=10)
     assert result.duration_s == 2
     assert result.score == pytest.approx(expected, abs=1e-4)
+    assert_shows(result, result.plot())
+    del result
     assert list(scratch.glob("clipgist-*")) == []
     with pytest.raises(UsageError, match="fps is for an array"):
         loaded.score(tmp_path / "image.png", fps=10)

@@ -88,7 +88,10 @@ def test_a_refusal_is_a_warning_and_a_failure_an_error(world, response, outcome)
 
 def test_a_model_says_what_it_lacks(world, tmp_path, monkeypatch, made_up):
     hearing = clipgist.train(world[0] / "store", tmp_path, features="audio")
-    assert "its attention is flat" in hearing.attention(world[0] / "videos/v1.mp4").warnings[-1]
+    heard = hearing.attention(world[0] / "videos/v1.mp4")
+    assert "its attention is flat" in heard.warnings[-1]
+    # It sees no average image, so each moment has only its frame, plain and overlaid.
+    assert sum(len(axes.images) for axes in heard.plot().axes) == 2 * len(heard.pictured_clips(3))
     with pytest.raises(clipgist.VideoError, match="no sound, and the model has nothing else"):
         hearing.score(world[0] / "videos/v0.mp4")
     monkeypatch.delenv(URL)

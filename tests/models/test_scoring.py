@@ -125,7 +125,17 @@ def test_attention_as_a_sheet_and_a_video(tmp_path, walk, model):
     assert cv2.imread(str(tmp_path / "a.png")).std() > 20
     with av.open(str(tmp_path / "a.mp4")) as container:
         assert container.duration / 1e6 == pytest.approx(31, abs=0.2)
-        assert [frame.time for frame in container.decode()][:6] == [0, 7.5, 12.5, 17.5, 22.5, 25.5]
+        frames = [(frame.time, frame.width) for frame in container.decode()]
+    assert frames == [(number / 10, 640 + 320) for number in range(310)]
+
+
+def test_a_moment_is_shown_as_a_real_frame_before_its_average(walk, model):
+    result = load_model(model).attention(walk)
+    clip = result.pictured_clips()[0]
+    frame, _, average = [axes.images[0].get_array() for axes in result.plot().axes if axes.images][:3]
+    with av.open(str(walk)) as container:
+        real = next(one for one in container.decode() if one.time >= clip.centre_s).to_ndarray(format="rgb24")
+    assert np.abs(frame - real.astype(float)).mean() < 3 < np.abs(average - real.astype(float)).mean()
 
 
 def curve(scores, *, usual=0, label_std=0, blank=()):

@@ -36,7 +36,7 @@ def test_from_a_video_to_its_moments(tmp_path, service, walk, width):
         assert page.evaluate("player.currentTime") == pytest.approx(15.5, abs=0.2)
         page.check("#show")
         expect(page.locator("#cells")).to_be_visible()
-        assert page.evaluate("[average, overlay].map(image => image.naturalWidth)") == [160, 160]
+        assert page.evaluate("[frame, overlay, average].map(image => image.naturalWidth)") == [160] * 3
         assert (page.problems, overflows(page)) == ([], False)
         assert all(url.removeprefix("blob:").startswith(service.url) for url in page.requests_made)
 

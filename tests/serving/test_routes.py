@@ -81,7 +81,8 @@ def test_attention_in_each_form(service, walk, invented):
     assert_same(answer, expected)
     np.testing.assert_allclose(answer["clips"][2]["spatial"], expected["clips"][2]["spatial"], atol=1e-4)
     assert "invented labels" in answer["warnings"][0]
-    assert schemas.Attention.model_validate(ask(pictures=True).json()).top_moments[0].overlay_image
+    moment = schemas.Attention.model_validate(ask(pictures=True).json()).top_moments[0]
+    assert len({moment.frame_image, moment.overlay_image, moment.average_image} - {None}) == 3
     assert answer["clips"][0].keys() == schemas.AttendedClip.model_fields.keys()
     assert cv2.imdecode(np.frombuffer(ask(format="png").content, np.uint8), 1).std() > 20
     with av.open(io.BytesIO(ask(format="mp4").content)) as film:

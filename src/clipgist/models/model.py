@@ -120,7 +120,7 @@ class Model:
         Args:
             video: A video or an image, as `score` takes it.
             fps: The frame rate of an array of frames.
-            pictures: Whether to keep each clip's average image, on which attention is drawn.
+            pictures: Whether to keep each clip's average image, for a model that sees averages.
             reverse: Whether a network gets each clip's frames last first. They are reported in that order.
             caption: Descriptions of the video, for a model that reads them.
             query: What to look for, as `score` takes it.
@@ -175,9 +175,9 @@ class Model:
                     "give; use `clipgist predict` on a store that has them"
                 )
             outputs += outputs_of(table, features[table], [window or FULL])
-            windows += [window] if window else []
-        if pictures and not scorer.attends_by_frame:
-            outputs.append(Output(PREVIEWS, [*windows, FULL][0]))
+            windows += features[table].needs([window] if window else features[table].parts).windows
+        if pictures and windows and not scorer.attends_by_frame:
+            outputs.append(Output(PREVIEWS, windows[0]))
         grid = ClipGrid.from_seconds(self.card.clips.clip_seconds, self.card.clips.stride_seconds)
         cells = attention and scorer.wants_cells
         return ExtractionSpec(
@@ -305,7 +305,7 @@ class Model:
             cleanup.callback(shutil.rmtree, temporary, ignore_errors=True)
             path = save_frames(video, fps, temporary)
             result = self._score_file(path, asked._replace(name=asked.name or "<array>"))
-            if not (asked.options.attention and result.attention_by_frame):
+            if not asked.options.attention:
                 return replace(result, location="")
             # Attention is drawn on frames that are read again, so the file lasts as long as the result.
             weakref.finalize(result, cleanup.pop_all().close)

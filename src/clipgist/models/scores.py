@@ -122,7 +122,7 @@ class VideoScore:
     """The standard deviation of what the model learnt from, which is the scale of its scores."""
     attention_kind: AttentionKind = "contribution"
     attention_by_frame: bool = False
-    """Whether attention belongs on the video's frames, and not on each clip's average image."""
+    """Whether attention has a map for each of some frames, and not one for each whole clip."""
     frame_stats: FrameStats | None = field(default=None, compare=False)
     """What the pass saw of each frame, if it saw them all. Highlights are cut by it."""
     query: str = ""
@@ -149,8 +149,7 @@ class VideoScore:
         """Draw the scores over time, and with `attention` where the model looked, if the result has that."""
         from clipgist.models.plots.timeline import attention_figure, timeline_figure
 
-        maps = self.clips[0].attention
-        if attention and maps and (self.attention_by_frame or maps.picture):
+        if attention and self.clips[0].attention:
             return attention_figure(self)
         return timeline_figure(self)
 

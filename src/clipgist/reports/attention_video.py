@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from clipgist.models.plots import frame_overlay, gaze_overlay
-from clipgist.models.plots.average_overlay import average_image, overlay, strongest
+from clipgist.models.plots.average_overlay import average_image, clip_tint, strongest
 from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.store.output_kinds import ATTENTION
 from clipgist.video.frames import FrameIndex, read_frame_index, read_frames
@@ -21,9 +21,11 @@ from clipgist.video.spans import clock
 from clipgist.video.stills import Pixels
 
 _WIDTH = 640
+_AVERAGE_WIDTH = 320
 _LINE_HEIGHT = 18
 _LINE_CHARACTERS = 88
 _BARS_HEIGHT = 30
+_WHITE = (255, 255, 255)
 # A long video's result has fewer frames a second, down to one.
 _MAX_RATE = 30
 _MAX_FRAMES = 9000
@@ -39,7 +41,7 @@ def attention_video(result: VideoScore) -> bytes:
     with av.open(file := io.BytesIO(), "w", format="mp4") as container:
         # Unlike a comment, this tag is not carried into a video that is edited from this one.
         container.metadata["encoding_tool"] = ATTENTION.mark
-        options = {"preset": "veryfast", "bf": "0", "g": "60" if result.attention_by_frame else "10"}
+        options = {"preset": "veryfast", "bf": "0", "g": "60"}
         stream = container.add_stream("libx264", 10, options)
         shown = -1
         stream.codec_context.time_base = base = Fraction(1, 1000)
@@ -62,12 +64,33 @@ def attention_video(result: VideoScore) -> bytes:
 
 
 def _averages(result: VideoScore) -> Pictures:
-    """Yield each clip's average image under its attention, with the time from which it shows."""
+    """Yield the video's own frames under the nearest clip's attention, beside any average image of it."""
+    frame_index = read_frame_index(result.location)
+    changes = _changes(result)
+    size = _size(frame_index.width, frame_index.height)
     scale = strongest(result.clips, result)
-    size = _size(*average_image(result.clips[0]).shape[1::-1])
-    for clip, start in zip(result.clips, [0, *_changes(result)], strict=True):
-        image = np.asarray(cv2.resize(average_image(clip), size), np.uint8)
-        yield start, np.vstack([overlay(image, result, clip, scale), _caption(result, clip)])
+    indices = sorted(_shown_frames(result, frame_index))
+
+    @lru_cache(1)
+    def layers(number: int) -> tuple[frame_overlay.Tint, Pixels, list[Pixels]]:
+        clip = result.clips[number]
+        caption = _caption(result, clip)
+        average = average_image(clip)
+        beside = [] if average is None else [_average_panel(average, size[1] // 2, size[1] + len(caption))]
+        return clip_tint(result, clip, scale, size), caption, beside
+
+    for index, image in read_frames(result.location, indices, frame_overlay.SHAPE):
+        tint, caption, beside = layers(bisect(changes, time := frame_index.time_s(index)))
+        marked = tint(np.asarray(cv2.resize(image, size), np.uint8))
+        yield time, np.hstack([np.vstack([marked, caption]), *beside])
+
+
+def _average_panel(average: Pixels, image_height: int, height: int) -> Pixels:
+    """Draw a clip's average image at the top of a panel, with a label under it."""
+    panel = np.zeros((height, _AVERAGE_WIDTH, 3), np.uint8)
+    panel[:image_height] = cv2.resize(average, (_AVERAGE_WIDTH, image_height), interpolation=cv2.INTER_AREA)
+    _write(panel, "The average image, which the model sees", image_height + _LINE_HEIGHT, _WHITE)
+    return panel
 
 
 def _frames(result: VideoScore) -> Pictures:
@@ -142,8 +165,9 @@ def _caption(result: VideoScore, clip: ClipScore) -> Pixels:
     lines += [line for text in result.warnings for line in textwrap.wrap(text, _LINE_CHARACTERS)]
     band = np.zeros((_LINE_HEIGHT * len(lines) + 8, _WIDTH, 3), np.uint8)
     for number, line in enumerate(lines, 1):
-        colour = (255, 255, 255) if number == 1 else (255, 180, 110)
-        cv2.putText(
-            band, line, (8, _LINE_HEIGHT * number), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, 1, cv2.LINE_AA
-        )
+        _write(band, line, _LINE_HEIGHT * number, _WHITE if number == 1 else (255, 180, 110))
     return band
+
+
+def _write(image: Pixels, text: str, baseline: int, colour: tuple[int, int, int]) -> None:
+    cv2.putText(image, text, (8, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, 1, cv2.LINE_AA)

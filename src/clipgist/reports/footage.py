@@ -20,6 +20,7 @@ from clipgist.video.spans import SECOND, ClipGrid, clock
 
 _WIDTH = 360
 _FRAMES = 5
+_ONE_FRAME = "1"
 
 
 class Strip(NamedTuple):
@@ -41,12 +42,15 @@ class Footage:
         self._grid = ClipGrid.from_seconds(*(store.card["clips"][f"{n}_seconds"] for n in ("clip", "stride")))
 
     def windows(self, video_id: str, windows: Sequence[str]) -> Strip:
-        """Return a video's most replayed clip, averaged over each window."""
+        """Return a video's most replayed clip: its first frame, and then its average over each window."""
         video, rows = self._videos[video_id]
         row = rows.start + int(self._corpus.curve[rows].argmax())
-        pictures = self._pictures(row, self._grid, windows)
+        captions = {_ONE_FRAME: "A frame"} | {window: f"W = {window}" for window in windows}
+        pictures = self._pictures(row, self._grid, list(captions))
         title = f"{video.title}, at {clock(self._corpus['start_s'][row])}"
-        return Strip(title, [(f"W = {window}", pictures[window]) for window in windows if window in pictures])
+        return Strip(
+            title, [(captions[window], pictures[window]) for window in captions if window in pictures]
+        )
 
     def frames(self, video_id: str) -> Strip:
         """Return single frames from across a video."""
@@ -67,7 +71,7 @@ class Footage:
         return [
             (clock(self._corpus["start_s"][row]), picture)
             for row in rows
-            for picture in self._pictures(row, instant, ["1"]).values()
+            for picture in self._pictures(row, instant, [_ONE_FRAME]).values()
         ]
 
     def _pictures(self, row: int, grid: ClipGrid, windows: Sequence[str]) -> dict[str, bytes]:

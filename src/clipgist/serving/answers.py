@@ -9,6 +9,7 @@ from clipgist.reports.attention import draw_attention
 from clipgist.reports.page import data_url
 from clipgist.serving.jobs import Answer, Output
 from clipgist.tables.writing import to_json
+from clipgist.video.stills import compress
 
 _DRAWN = {"png": "image/png", "mp4": "video/mp4"}
 _drawing = threading.Lock()  # Matplotlib's settings belong to the whole process.
@@ -23,13 +24,14 @@ def answer(result: VideoScore, output: Output) -> Answer:
         return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
     fields = result.as_dict()
     if output == "pictures":
-        pictures = peak_pictures(result) if result.attention_by_frame else moment_pictures(result)
+        draw = peak_pictures if result.attention_by_frame else moment_pictures
         if not fields["top_moments"]:
             fields["best_clip"] = result.pictured_clips()[0].as_dict(attention=False)
         pictured = fields["top_moments"] or [fields["best_clip"]]
-        for moment, (average, overlay) in zip(pictured, pictures, strict=True):
+        for moment, pictures in zip(pictured, draw(result, result.pictured_clips()), strict=True):
             moment |= {
-                "average_image": data_url(average, "jpeg"),
-                "overlay_image": data_url(overlay, "jpeg"),
+                f"{name}_image": data_url(compress(image), "jpeg")
+                for name, image in pictures._asdict().items()
+                if image is not None
             }
     return Answer(to_json(fields).encode(), "application/json", result.duration_s)

@@ -58,11 +58,12 @@ class AttendedClip(ScoredClip):
 class PicturedMoment(ScoredClip):
     """Holds a top moment, with its pictures if they were asked for."""
 
-    average_image: str | None = Field(
+    frame_image: str | None = Field(
         None,
-        description="With `pictures`, a JPEG as a data: address. If by frame, the most attended one.",
+        description="With `pictures`, the middle or the most attended frame: a JPEG as a data: address.",
     )
     overlay_image: str | None = Field(None, description="The same, with the attention drawn over it.")
+    average_image: str | None = Field(None, description="The clip's average image, if the model sees that.")
 
 
 class Attention(Score):

@@ -1,26 +1,18 @@
-"""Draws attention over the average image that a model saw."""
+"""Draws attention that belongs to a whole clip: over its middle frame, and beside its average image."""
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
-from clipgist.models.plots.frame_overlay import Tint
+from clipgist.models.plots.frame_overlay import MomentPictures, Tint, frames_at, weights_of
 from clipgist.models.scores import ClipScore, VideoScore
-from clipgist.video.stills import Pixels, compress
+from clipgist.video.stills import Pixels, decompress
 
 
-def average_jpeg(clip: ClipScore) -> bytes:
-    """Return a clip's average image. Raise ValueError if it was not asked for."""
-    if clip.attention is None or clip.attention.picture is None:
-        raise ValueError("the video was scored without attention or pictures")
-    return clip.attention.picture
-
-
-def average_image(clip: ClipScore) -> Pixels:
-    """Return a clip's average image as height x width x 3 RGB bytes."""
-    data = np.frombuffer(average_jpeg(clip), np.uint8)
-    return np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB), np.uint8)
+def average_image(clip: ClipScore) -> Pixels | None:
+    """Return a clip's average image as RGB bytes, if the model sees averages and they were kept."""
+    picture = weights_of(clip).picture
+    return decompress(picture) if picture else None
 
 
 def strongest(clips: Sequence[ClipScore], result: VideoScore) -> float:
@@ -28,17 +20,16 @@ def strongest(clips: Sequence[ClipScore], result: VideoScore) -> float:
     return float(np.quantile([np.abs(result.effects(clip)).max() for clip in clips], 0.9)) or 1
 
 
-def overlay(image: Pixels, result: VideoScore, clip: ClipScore, scale: float) -> Pixels:
-    """Return an image with a clip's attention drawn over it. An effect of `scale` is at full strength."""
-    return Tint(result.effects(clip).sum(axis=0) / scale, (image.shape[1], image.shape[0]), result.crop)(
-        image
-    )
+def clip_tint(result: VideoScore, clip: ClipScore, scale: float, size: tuple[int, int]) -> Tint:
+    """Return the tint of a clip's attention. An effect of `scale` is at full strength."""
+    return Tint(result.effects(clip).sum(axis=0) / scale, size, result.crop)
 
 
-def moment_pictures(result: VideoScore) -> list[tuple[bytes, bytes]]:
-    """Return each pictured clip's average image, plain and overlaid, as JPEGs."""
-    clips = result.pictured_clips()
+def moment_pictures(result: VideoScore, clips: Sequence[ClipScore]) -> list[MomentPictures]:
+    """Return each clip's middle frame, plain and overlaid, with its average image if it has one."""
     scale = strongest(clips, result)
+    frames = frames_at(result, [clip.centre_s for clip in clips])
     return [
-        (average_jpeg(clip), compress(overlay(average_image(clip), result, clip, scale))) for clip in clips
+        MomentPictures(frame, clip_tint(result, clip, scale, frame.shape[1::-1])(frame), average_image(clip))
+        for clip, frame in zip(clips, frames, strict=True)
     ]

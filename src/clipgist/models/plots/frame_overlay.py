@@ -1,6 +1,7 @@
 """Draws attention over the video's own frames."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,12 +10,22 @@ from numpy.typing import NDArray
 from clipgist.models.plots import gaze_overlay
 from clipgist.models.scores import Attention, ClipScore, VideoScore
 from clipgist.video.frames import read_frame_index, read_frames
-from clipgist.video.stills import Pixels, Shape, compress
+from clipgist.video.stills import Pixels, Shape
 
 SHAPE = Shape(640)
 RAISES = (235, 50, 20)
 LOWERS = (20, 100, 235)
 OPACITY = 0.65
+
+
+class MomentPictures(NamedTuple):
+    """Holds the pictures of one moment, in the order in which they are shown."""
+
+    frame: Pixels
+    overlay: Pixels
+    """The same frame under the attention."""
+    average: Pixels | None = None
+    """The clip's average image, if that is what the model sees."""
 
 
 def legend(result: VideoScore) -> str:
@@ -78,11 +89,10 @@ def marked(image: Pixels, result: VideoScore, clip: ClipScore, step: int) -> Pix
     return frame_tint(result, clip, step, (image.shape[1], image.shape[0]))(image)
 
 
-def peak_pictures(result: VideoScore) -> list[tuple[bytes, bytes]]:
-    """Return each pictured clip's most attended frame, plain and overlaid, as JPEGs."""
-    peaks = [(clip, int(np.argmax(weights_of(clip).temporal))) for clip in result.pictured_clips()]
+def peak_pictures(result: VideoScore, clips: Sequence[ClipScore]) -> list[MomentPictures]:
+    """Return each clip's most attended frame, plain and overlaid."""
+    peaks = [(clip, int(np.argmax(weights_of(clip).temporal))) for clip in clips]
     images = frames_at(result, [weights_of(clip).times_s[step] for clip, step in peaks])
     return [
-        (compress(image), compress(marked(image, result, *peak)))
-        for image, peak in zip(images, peaks, strict=True)
+        MomentPictures(image, marked(image, result, *peak)) for image, peak in zip(images, peaks, strict=True)
     ]

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from clipgist.canvas import BLUE, GREY, ORANGE, canvas, export, short, time_axis, wrapped
 from clipgist.models.plots import frame_overlay
-from clipgist.models.plots.average_overlay import average_image, overlay, strongest
+from clipgist.models.plots.average_overlay import moment_pictures
 from clipgist.models.scores import MOMENTS, ClipScore, VideoScore
 from clipgist.store.output_kinds import ATTENTION, TIMELINE
 from clipgist.video.spans import clock
@@ -38,31 +38,28 @@ def timeline_figure(result: VideoScore, moments: int = MOMENTS) -> Figure:
 
 
 def attention_figure(result: VideoScore) -> Figure:
-    """Draw the top moments with their attention, on whichever pictures the model saw."""
+    """Draw the top moments as real frames, plain and with their attention."""
     if result.is_gaze:
         return _gaze_figure(result)
     return _frames_figure(result) if result.attention_by_frame else _averages_figure(result)
 
 
 def _averages_figure(result: VideoScore) -> Figure:
-    """Draw the timeline above the top moments' average images, plain and with attention."""
+    """Draw the timeline above a row for each top moment: its frame, its attention, and any average image."""
     clips = result.pictured_clips(_SHEET_MOMENTS)
-    images = [average_image(clip) for clip in clips]
-    scale = strongest(clips, result)
-    columns = max(len(clips), 2)
-    aspect = images[0].shape[0] / images[0].shape[1]
-    rows = 1 if len(clips) == 1 else 2
-    row_height = min(9 / columns * aspect, 4) + 0.25
-    with canvas(2.6 + rows * row_height + 0.3 * len(result.warnings)) as figure:
-        top, bottom = figure.subfigures(2, 1, height_ratios=[2.2, rows * row_height + 0.4]).flat  # type: ignore[union-attr]
+    rows = [[image for image in images if image is not None] for images in moment_pictures(result, clips)]
+    height, width = rows[0][0].shape[:2]
+    row_height = min(9 / len(rows[0]) * height / width, 3) + 0.3
+    with canvas(2.6 + len(rows) * row_height + 0.3 * len(result.warnings)) as figure:
+        top, bottom = figure.subfigures(2, 1, height_ratios=[2.2, len(rows) * row_height + 0.4]).flat  # type: ignore[union-attr]
         _draw_timeline(top.subplots(), result, len(clips))
-        grid = bottom.subplots(rows, columns).reshape(2, -1)
-        for clip, image, (plain, marked) in zip(clips, images, grid.T, strict=True):
-            plain.imshow(image)
-            plain.set_title(_title(result, clip))
-            marked.imshow(overlay(image, result, clip, scale))
-            plain.set_axis_off()
-            marked.set_axis_off()
+        grid = bottom.subplots(len(rows), len(rows[0]), squeeze=False)
+        for clip, images, row in zip(clips, rows, grid, strict=True):
+            titles = (_title(result, clip), "Attention", "The average image, which the model sees")
+            for axes, image, title in zip(row, images, titles, strict=False):
+                axes.imshow(image)
+                axes.set_title(title, fontsize=9)
+                axes.set_axis_off()
         bottom.supxlabel(frame_overlay.legend(result), fontsize=9)
         draw_warnings(figure, result.warnings)
     return figure

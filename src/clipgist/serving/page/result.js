@@ -86,8 +86,10 @@ function momentButton(moment, rank) {
 function choose(rank) {
   [...$("moments").children].forEach((button, n) => button.setAttribute("aria-pressed", n === rank));
   const pictured = result.top_moments[rank] ?? result.best_clip;
-  $("average").src = pictured.average_image;
+  $("frame").src = pictured.frame_image;
   $("overlay").src = pictured.overlay_image;
+  $("average").parentElement.hidden = !pictured.average_image;
+  if (pictured.average_image) $("average").src = pictured.average_image;
 }
 
 function seek(seconds) {
