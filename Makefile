@@ -10,7 +10,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
 .PHONY: bench-accuracy builtin-weights
-.PHONY: bench-planted bench-training bench-pathways bench-search bench-timings check-vllm check-weights
+.PHONY: bench-planted bench-training bench-pathways bench-search bench-timings bench-reel check-vllm check-weights
 
 install: .venv/.installed
 
@@ -48,7 +48,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-bench-memory bench-scale bench-search bench-study bench-gaze: .venv/.installed
+bench-memory bench-scale bench-search bench-study bench-gaze bench-reel: .venv/.installed
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev

@@ -32,6 +32,7 @@ from clipgist.models.settings import TrainSettings
 from clipgist.settings.corpus import DatasetSettings
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.fetch import FetchSettings
+from clipgist.settings.highlights import HighlightSettings
 from clipgist.settings.study import StudySettings
 from clipgist.store.vectors import Vectors
 from clipgist.video.frames import read_frame_index
@@ -79,6 +80,7 @@ def test_every_listed_name_is_there_and_documented():
         ("fetch", FetchSettings),
         ("gaze", GazeSettings),
         ("grid", TrainSettings),
+        ("highlights", HighlightSettings),
         ("load_dataset", DatasetSettings),
         ("study", StudySettings),
         ("train", TrainSettings),

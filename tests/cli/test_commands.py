@@ -13,6 +13,7 @@ from clipgist.models.settings import TrainSettings
 from clipgist.settings.base import flag
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.fetch import FetchSettings
+from clipgist.settings.highlights import HighlightSettings
 from clipgist.settings.serve import ServeSettings
 from clipgist.settings.study import StudySettings
 from tools.processes import ROOT, free_port, invoke
@@ -30,6 +31,7 @@ def test_help_loads_no_heavy_library():
         ("extract", ExtractSettings, ["extract", "keywords"]),
         ("fetch", FetchSettings, ["fetch"]),
         ("gaze", GazeSettings, ["gaze"]),
+        ("highlights", HighlightSettings, ["highlights"]),
         ("serve", ServeSettings, ["service"]),
         ("study", StudySettings, ["study"]),
         ("train", TrainSettings, ["study", "models", "memorability"]),

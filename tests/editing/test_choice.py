@@ -167,6 +167,15 @@ def test_a_loop_gives_a_short_reel_and_says_so(tmp_path, period):
     assert "blank, damaged or repeated" in plan.note
 
 
+def test_a_still_picture_that_comes_back_is_taken_once(tmp_path):
+    photograph = shot(9, 1) * 40
+    path = film(tmp_path / "a.mp4", [*photograph, *shot(1, 80), *photograph, *shot(2, 1) * 40])
+    assert spans(planned(path, [8, 8, 0, 0, 0, 0, 9, 9, 3, 3], seconds=8, max_seconds=4)) == [
+        (12, 16),
+        (16, 20),
+    ]
+
+
 def test_a_picture_that_stands_still_is_no_repeat(tmp_path):
     plan = planned(film(tmp_path / "a.mp4", shot(1, 1) * 400), [0, 1] * 10)
     assert (plan.seconds, plan.note) == (30, None)

@@ -58,6 +58,8 @@ class Plan:
     sound: str | None
     """The file that holds its sound, which is usually `location`, or None if the segments have none."""
     model: str
+    model_id: str
+    query: str
     duration_us: int
     frame_rate: FrameRate
     timecode: str | None
@@ -110,6 +112,8 @@ class Plan:
         return {
             "video": self.video,
             "model": self.model,
+            "model_id": self.model_id,
+            "query": self.query or None,
             "duration_s": self.duration_us / SECOND,
             "frame_rate": float(self.frame_rate.fps),
             "variable_frame_rate": not self.frame_rate.is_constant,

@@ -15,7 +15,7 @@ from clipgist.editing.masks import edges_of, runs_of
 from clipgist.editing.pauses import find_pauses
 from clipgist.editing.plan import Plan, Segment
 from clipgist.editing.reframing import reel_sizes, reframe
-from clipgist.editing.repeats import Repeat, find_repeats
+from clipgist.editing.repeats import find_repeats, find_still_repeats
 from clipgist.editing.selection import Points, best_segments
 from clipgist.editing.source import measure_frames
 from clipgist.errors import UsageError
@@ -75,6 +75,8 @@ def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
         location=location,
         sound=sound,
         model=result.model,
+        model_id=result.model_id,
+        query=result.query,
         duration_us=int(stats.pts_us[-1]),
         frame_rate=rate,
         timecode=stats.timecode,
@@ -179,8 +181,10 @@ class _Chooser:
         """Close the other showings of each segment, from the best down. Return whether all segments stay."""
         is_kept = np.zeros(len(is_open), bool)
         for frames in sorted(chosen, key=lambda frames: -self._mean_score(frames)):
-            repeats: list[Repeat] = self._repeats_of(frames)
-            for shown, offset in repeats:
+            if is_open[frames.start : frames.stop].any():
+                for shot in find_still_repeats(self._stats.cells, self._stats.cuts, frames):
+                    is_open[shot.start : shot.stop] &= is_kept[shot.start : shot.stop]
+            for shown, offset in self._repeats_of(frames):
                 originals = np.arange(shown.start, shown.stop)
                 copies = originals[is_open[originals]] + offset
                 is_open[copies[~is_kept[copies]]] = False

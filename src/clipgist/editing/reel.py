@@ -26,7 +26,7 @@ from clipgist.video.sound import STEREO_RATE, Sound
 from clipgist.video.spans import SECOND
 
 X264_OPTIONS = {"preset": "veryfast", "crf": "20", "forced-idr": "1"}
-AAC_BIT_RATE = 160_000
+AAC_OPTIONS = {"b": "160k", "aac_coder": "fast"}
 KEY_FRAME_SECONDS = 2
 # The index goes first, so that a browser can play the file while it downloads.
 _MP4_OPTIONS = {"movflags": "+faststart", "movie_timescale": str(STEREO_RATE)}
@@ -165,7 +165,7 @@ def _sound_tracks(
     """Add a sound track to a file and return its packets in a list, which is empty for a silent video."""
     if sound is None:
         return []
-    stream = container.add_stream("aac", STEREO_RATE, layout="stereo", bit_rate=AAC_BIT_RATE)
+    stream = container.add_stream("aac", STEREO_RATE, AAC_OPTIONS, layout="stereo")
     return [_encode_sound(stream, soundtrack(sound, segments, plan.frame_rate.time_base))]
 
 

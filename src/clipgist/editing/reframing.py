@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 
+import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from clipgist.arrays import Floats
 from clipgist.editing.masks import runs_of
@@ -97,7 +97,10 @@ def crop_path(profiles: Sequence[Floats], sample_times: Floats, times: Floats, s
         if np.mean(kept[np.arange(len(kept)), steps] - kept[:, still]) >= pans * _MIN_PAN_GAIN:
             even_times, step = np.linspace(times[0], times[-1], len(times), retstep=True)
             path = np.interp(even_times, sample_times, positions[steps])
-            return np.interp(times, even_times, gaussian_filter1d(path, _EASE_SECONDS / step, mode="nearest"))
+            eased = cv2.GaussianBlur(
+                path[None], (0, 1), _EASE_SECONDS / step, borderType=cv2.BORDER_REPLICATE
+            )
+            return np.interp(times, even_times, eased[0])
     return np.full(len(times), positions[still])
 
 

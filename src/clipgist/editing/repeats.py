@@ -1,7 +1,7 @@
 """Finds where a video shows the same footage again, as in a replay, a teaser or a loop.
 
-Frames match if they are much more alike than either is to the frames just around it. So only footage that
-moves can be a repeat, and a fixed camera's quiet stretches are not taken for copies of each other.
+Frames match if they are much more alike than either is to the frames just around it, so a fixed camera's
+quiet stretches are not taken for copies of each other. A still picture repeats only as a whole shot.
 """
 
 from collections.abc import Iterator
@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
-from clipgist.arrays import Indices
+from clipgist.arrays import Indices, Mask
 from clipgist.editing.masks import runs_of
 from clipgist.video.fingerprint import CELLS
 
 # Distances are sums of squares over the cells, whose brightness runs from 0 to 255.
 _NOISE = CELLS * 1.0**2
+_NOISE_MARGIN = 4
 _MAX_DISTANCE = CELLS * 2.5**2
 _MIN_MOTION = CELLS * 1.0**2
 _SHARE_OF_MOTION = 0.1
+_STILL_LEVELS = 3
 _MOTION_SECONDS = 0.5
 _PROBE_SECONDS = 0.25
 _MIN_MOVING_SECONDS = 1
@@ -64,11 +65,35 @@ def find_repeats(cells: Cells, frames: range, fps: float, min_offset: int) -> li
         distances = _distances(cells, indices, offset)
         distances[(indices + offset < 0) | (indices + offset >= len(cells))] = np.inf
         is_match = is_moving & (distances <= limits)
-        is_alike = median_filter(distances <= np.maximum(limits, _NOISE), 2 * step + 1, mode="nearest")
+        if is_match.sum() < min_moving:
+            continue
+        # Where little moves, two showings may differ by as much as encoding made their moving frames differ.
+        noise = np.clip(_NOISE_MARGIN * np.median(distances[is_match]), _NOISE, _MAX_DISTANCE)
+        is_alike = _majority(distances <= np.maximum(limits, noise), step)
         for run in runs_of(is_alike & np.isfinite(distances)):
             if is_match[run.start : run.stop].sum() >= min_moving:
                 repeats.append(Repeat(frames[run.start : run.stop], offset))
     return repeats
+
+
+def find_still_repeats(cells: Cells, cuts: Indices, frames: range) -> Iterator[range]:
+    """Yield the other shots that show the same still picture as a shot in which some of these frames lie."""
+    edges = np.concatenate([[0], cuts, [len(cells)]])
+    first_frames = cells[edges[:-1]].astype(np.float32)
+
+    def is_still(shot: int) -> bool:
+        return bool(np.ptp(cells[edges[shot] : edges[shot + 1]], axis=0).max() <= _STILL_LEVELS)
+
+    for shot in filter(is_still, np.flatnonzero((edges[:-1] < frames.stop) & (edges[1:] > frames.start))):
+        is_same = np.square(first_frames - first_frames[shot]).sum(axis=1) <= _NOISE
+        for other in filter(is_still, np.flatnonzero(is_same)):
+            if other != shot:
+                yield range(edges[other], edges[other + 1])
+
+
+def _majority(mask: Mask, reach: int) -> Mask:
+    """Say where most values within `reach` are True. This fills small holes and moves no edge."""
+    return np.convolve(np.pad(mask, reach, mode="edge"), np.ones(2 * reach + 1), "valid") > reach
 
 
 def _distances(cells: Cells, indices: Indices, offset: int) -> NDArray[np.float32]:
@@ -78,11 +103,15 @@ def _distances(cells: Cells, indices: Indices, offset: int) -> NDArray[np.float3
 
 
 def _matching_offsets(cells: Cells, probes: Indices, limits: NDArray[np.float32]) -> Iterator[Indices]:
-    """Yield, in batches, the offset from each probe to every frame that is within its limit."""
+    """Yield, in batches, the offset from each probe to the best of each run of frames within its limit."""
     ours = cells[probes].astype(np.float32)
     room = (limits - np.square(ours).sum(axis=1))[:, None]
     batch = max(_DISTANCES_AT_ONCE // max(len(probes), CELLS), 1)
     for first in range(0, len(cells), batch):
         theirs = cells[first : first + batch].astype(np.float32)
-        probe, other = np.nonzero(np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T <= room)
-        yield first + other - probes[probe]
+        excess = np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T - room
+        probe, other = np.nonzero(excess <= 0)
+        before = excess[probe, np.maximum(other - 1, 0)]
+        after = excess[probe, np.minimum(other + 1, len(theirs) - 1)]
+        is_best = excess[probe, other] <= np.minimum(before, after)
+        yield (first + other - probes[probe])[is_best]
