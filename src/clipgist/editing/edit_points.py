@@ -38,4 +38,4 @@ def _distances(times: NDArray[np.int64], marks: NDArray[np.int64]) -> NDArray[np
     """Return how far each time lies from the nearest mark."""
     if not len(marks):
         return np.full(len(times), np.inf)
-    return np.abs(times - marks[_nearest(marks, times)]).astype(np.float64)
+    return np.asarray(np.abs(times - marks[_nearest(marks, times)]), np.float64)

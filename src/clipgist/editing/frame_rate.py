@@ -50,7 +50,7 @@ def find_frame_rate(pts_us: NDArray[np.int64], header_rate: float) -> FrameRate:
     others = (Fraction(rate).limit_denominator(1001) for rate in (round(average), header_rate, average))
     for candidates in (_USUAL_RATES, *([rate] for rate in others if rate > 0)):
         error, fps = min((_drift(starts, fps), fps) for fps in candidates)
-        if error <= min(_ROUNDING_US, SECOND / fps / 4):
+        if error <= min(_ROUNDING_US, SECOND / float(fps) / 4):
             return FrameRate(fps, is_constant=True)
     near = [fps for fps in _USUAL_RATES if abs(typical / fps - 1) <= _USUAL_WITHIN]
     # A file that only lacks some frames has the rest on the grid of its true rate.

@@ -113,7 +113,7 @@ def _encode_picture(stream: Any, plan: Plan, tick: Tick) -> Packets:
     context.thread_type = "FRAME"
     context.color_range = ColorRange.MPEG
     renderer = Renderer(plan.picture_size, plan.size)
-    durations = {}
+    durations: dict[int, int] = {}
 
     def timed(packets: Iterable[Any]) -> Packets:
         for packet in packets:

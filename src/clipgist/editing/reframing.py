@@ -100,7 +100,7 @@ def crop_path(profiles: Sequence[Floats], sample_times: Floats, times: Floats, s
             eased = cv2.GaussianBlur(
                 path[None], (0, 1), _EASE_SECONDS / step, borderType=cv2.BORDER_REPLICATE
             )
-            return np.interp(times, even_times, eased[0])
+            return np.asarray(np.interp(times, even_times, eased[0]))
     return np.full(len(times), positions[still])
 
 

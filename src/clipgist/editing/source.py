@@ -3,10 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import NamedTuple
-
-import numpy as np
 
 from clipgist.cpus import MAX_THREADS, cores
 from clipgist.errors import VideoError
@@ -40,17 +37,21 @@ class SourceFrame(NamedTuple):
 def read_spans(location: str, spans: Sequence[Span], tick: Callable[[], None]) -> Iterator[SourceFrame]:
     """Yield the frames that appear in some spans, which are in order. Call it in a decoder process."""
     with VideoDecoder(location, tick, threads=min(cores(), MAX_THREADS), exact=True) as video:
-        gaps = [later.start - earlier.end for earlier, later in pairwise(spans)]
-        seeks = np.flatnonzero(np.greater(gaps, _WORTH_A_SEEK)) + 1 if video.metadata.indexed else []
-        for group in np.split(np.arange(len(spans)), seeks):
+        groups: list[list[int]] = []
+        for number, span in enumerate(spans):
+            if not number or (video.metadata.indexed and span.start - spans[number - 1].end > _WORTH_A_SEEK):
+                groups.append([])
+            groups[-1].append(number)
+        for group in groups:
             timeline = video.timeline(Span(spans[group[0]].start, spans[group[-1]].end))
             pts_us = timeline.pts_us
-            places = {}
-            for span_number in group.tolist():
-                first, stop = (min(bisect_left(pts_us, time), len(pts_us) - 1) for time in spans[span_number])
-                places |= {index: (span_number, index - first) for index in range(first, stop)}
+            places: dict[int, tuple[int, int]] = {}
+            for number in group:
+                first, stop = (min(bisect_left(pts_us, time), len(pts_us) - 1) for time in spans[number])
+                places |= {index: (number, index - first) for index in range(first, stop)}
             for index, picture in read_pictures(video, timeline, places):
-                yield SourceFrame(*places[index], picture, Span(pts_us[index], pts_us[index + 1]))
+                number, place = places[index]
+                yield SourceFrame(number, place, picture, Span(pts_us[index], pts_us[index + 1]))
 
 
 @contextmanager

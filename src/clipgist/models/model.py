@@ -167,7 +167,7 @@ class Model:
         scorer = self.scorer
         features = self.routed_features or scorer.features
         outputs = [Output(CLIPS)]
-        windows = []
+        windows: list[str] = []
         for table, window in map(split_pathway, self.card.pathways):
             if table not in features:
                 raise UsageError(

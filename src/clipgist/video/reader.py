@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Self
+from typing import Any, Self
 
 import av
 from av.video.codeccontext import VideoCodecContext
@@ -105,7 +105,7 @@ class VideoDecoder:
     def timecode(self) -> str | None:
         """The SMPTE timecode at which the open recording starts, as cameras and editors write it, or None."""
         recording = self._demuxer.recording
-        holders = (recording.stream, recording.container, *recording.container.streams.data)
+        holders: list[Any] = [recording.stream, recording.container, *recording.container.streams.data]
         tags = (tag for holder in holders for tag in holder.metadata.items())
         return next((value for name, value in tags if name.lower() == "timecode"), None)
 
