@@ -88,6 +88,7 @@ def test_nothing_of_the_users_is_lost(tmp_path, video, model):
     assert "is an input of this command" in invoke(*command, inside, "--force").stderr
 
 
+@pytest.mark.long
 def test_from_a_bucket_to_a_bucket(video, model):
     with gcs_server() as env, reaching(env):
         upload("gs://bucket", video, "in/a b#.mp4")

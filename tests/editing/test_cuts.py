@@ -17,6 +17,7 @@ from clipgist.editing.folder import HighlightsFolder
 from clipgist.editing.frame_rate import find_frame_rate
 from clipgist.editing.reel import write_reel
 from clipgist.editing.timecode import Timecodes
+from tests.browser import open_page
 from tests.editing.footage import RATE, beeps, film, hear, number_of, numbered, onsets, planned, shot, watch
 from tests.media import add_sound
 from tests.video.making import combine, join, tone
@@ -212,6 +213,24 @@ def test_recordings_that_are_joined_keep_their_frames_and_sound(tmp_path):
     write_files(planned(join(tmp_path / "a.ts", *parts), [0, 0, 0, 0, 1, 0], seconds=2), tmp_path / "out")
     assert list(map(number_of, watch(tmp_path / "out/reel.mp4")[1])) == list(range(80, 100))
     assert onsets(hear(tmp_path / "out/reel.mp4")[0]) == pytest.approx([1], abs=0.003)
+
+
+@pytest.mark.long
+def test_a_browser_plays_the_reel_and_reads_the_chapters(tmp_path):
+    path = combine(tmp_path / "a.mkv", picture_track(shot(1, 120)), tone(213, 12))
+    summary = write_files(planned(path, SCORES, seconds=4), tmp_path)
+    page_text = '<video id="v" src="reel.mp4" muted autoplay><track id="t" kind="chapters" default></video>'
+    (tmp_path / "index.html").write_text(page_text)
+    with open_page() as page:
+        page.goto((tmp_path / "index.html").as_uri())
+        page.evaluate(
+            "text => { t.src = URL.createObjectURL(new Blob([text])); t.track.mode = 'hidden'; }",
+            (tmp_path / "chapters.vtt").read_text(),
+        )
+        page.wait_for_function("v.ended && t.readyState == 2")
+        assert page.evaluate("[v.duration, v.videoWidth, v.webkitAudioDecodedByteCount > 0]") == [4, 96, True]
+        cues = page.evaluate("[...t.track.cues].map(cue => [cue.startTime, cue.endTime])")
+    assert cues == [[segment["start_s"], segment["end_s"]] for segment in summary["segments"]]
 
 
 def test_a_file_that_has_changed_since_the_plan_is_refused(tmp_path):

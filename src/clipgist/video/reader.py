@@ -69,6 +69,12 @@ def _metadata_of(recording: Recording) -> VideoMetadata:
     )
 
 
+def _timecode_of(recording: Recording) -> str | None:
+    holders: list[Any] = [recording.stream, recording.container, *recording.container.streams.data]
+    tags = (tag for holder in holders for tag in holder.metadata.items())
+    return next((value for name, value in tags if name.lower() == "timecode"), None)
+
+
 class VideoDecoder:
     """Decodes an open video, to be used as a context manager. Times are in microseconds.
 
@@ -91,6 +97,8 @@ class VideoDecoder:
             file = stack.enter_context(storage.open_file(location))
             self._demuxer = demuxer = stack.enter_context(closing(Demuxer(file, tick)))
             self.metadata = _metadata_of(demuxer.recording)
+            self.timecode = _timecode_of(demuxer.recording)
+            """The SMPTE timecode at which the video starts, as cameras and editors write it, or None."""
             self._resources = stack.pop_all()
         self.clock = demuxer.parts
         """The place in time of each recording in the file, with which audio is kept in sync."""
@@ -100,14 +108,6 @@ class VideoDecoder:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
-
-    @property
-    def timecode(self) -> str | None:
-        """The SMPTE timecode at which the open recording starts, as cameras and editors write it, or None."""
-        recording = self._demuxer.recording
-        holders: list[Any] = [recording.stream, recording.container, *recording.container.streams.data]
-        tags = (tag for holder in holders for tag in holder.metadata.items())
-        return next((value for name, value in tags if name.lower() == "timecode"), None)
 
     def timeline(self, span: Span) -> Timeline:
         """Demux a span without decoding it, and return the times of its frames and key frames."""
