@@ -81,7 +81,7 @@ def model(tmp_path_factory, made_up):
     """The folder of a ridge model. It scores real features, though it means nothing by it."""
     from clipgist import train
 
-    train(made_up, path := tmp_path_factory.mktemp("models") / "replay", progress=False)
+    train(made_up, path := tmp_path_factory.mktemp("models") / "replay", features="gist", progress=False)
     return path
 
 

@@ -12,6 +12,7 @@ from clipgist import add_labels, train
 from clipgist.encoders.weights import GRID_WEIGHTS
 from clipgist.extraction.spec import CLIPS
 from clipgist.features.base import Feature, steps_of
+from clipgist.features.embed import Embed
 from clipgist.features.frames import Frames
 from clipgist.features.gist import Gist
 from clipgist.inputs.identity import InputFile
@@ -106,6 +107,27 @@ def write_store(
         writer.put_inputs(files)
     add_labels(path)
     return path
+
+
+def write_curve_store(
+    path: Path, curves: Sequence[np.ndarray], vectors: Sequence[np.ndarray], name: str = "v"
+) -> Path:
+    """A store of 2 s clips with a replay curve and `embed` vectors for each video.
+
+    The curves are squeezed into 0 to 1 alike. Vectors of 768 values pass for the default encoder's.
+    """
+    size = vectors[0].shape[1]
+    feature = Embed() if size == Embed().size else Embed("made-up", None, size=size)
+    names = [f"{name}{number:02d}" for number in range(len(curves))]
+    path.mkdir()
+    store = write_embed_store(
+        path / "store", feature, zip(names, vectors, strict=True), clip_seconds=2, stride_seconds=2
+    )
+    for video, curve in zip(names, curves, strict=True):
+        values = (0.5 + curve / 30).clip(0, 1).tolist()
+        (path / f"{video}.info.json").write_text(json.dumps(info(video, 2 * len(curve), values)))
+    add_labels(store)
+    return store
 
 
 def write_grid_store(

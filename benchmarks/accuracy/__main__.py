@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.accuracy.results import Row, Table
 from tools.isolation import isolated
 
-PARTS = ("highlights", "memorability", "gaze", "reels")
+PARTS = ("highlights", "trained", "memorability", "gaze", "reels")
 PAGE = Path(__file__).parents[2] / "docs/accuracy.md"
 OPENING = """\
 # Accuracy

@@ -136,4 +136,5 @@ def test_every_command_names_and_quotes_the_targets_metric(tmp_path, with_splits
     assert (row["signal_metric"], row[f"{metric}_low"]) == (metric, figures["intervals"][metric][0])
     if target == "heat":
         headline = study(store, tmp_path / "study", experiments=[], progress=False)["headline"]
+        held_out = train(store, tmp_path / "m", features="gist", progress=False).card.held_out
         assert {key: headline[key] for key in held_out} == held_out

@@ -10,7 +10,7 @@ from tools.processes import invoke
 from tools.synthetic import made_up_infos, write_store
 
 
-def test_the_card_has_the_studys_held_out_figures(tmp_path, made_up, model):
+def test_a_card_of_named_features_has_the_studys_held_out_figures(tmp_path, made_up, model):
     card = json.loads((model / "model.json").read_text())
     headline = study(made_up, tmp_path, experiments=[], progress=False)["headline"]
     for name in ("r2", "mse", "spearman", "intervals", "ranking"):

@@ -12,12 +12,11 @@ from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.metrics import Metrics, r2
 from clipgist.evaluation.splits import Split
 from clipgist.features.base import split_pathway
-from clipgist.models.evaluator import Evaluator, learnt_part, position_features
+from clipgist.models.evaluator import Evaluator, learnt_part
 from clipgist.models.solver import PAPER_ALPHA, Pathways
 from clipgist.settings.study import StudySettings
 from clipgist.store.vectors import Vectors
 
-POSITION = "position"
 _MAX_CACHED_BYTES = 3 << 29
 
 
@@ -53,10 +52,7 @@ class RidgeFits:
         if matrix is None:
             while sum(kept.nbytes for kept in self._matrices.values()) > _MAX_CACHED_BYTES:
                 del self._matrices[next(iter(self._matrices))]
-            is_position = pathway == POSITION
-            matrix = (
-                position_features(corpus) if is_position else self.vectors.matrix(pathway, corpus["clip_id"])
-            )
+            matrix = self.vectors.matrix(pathway, corpus["clip_id"])
         self._matrices[key] = matrix
         return matrix
 

@@ -9,19 +9,20 @@ from typing import Any
 from clipgist.analysis import across, moments, within
 from clipgist.analysis.curves import curve_statistics
 from clipgist.analysis.differences_from_paper import differences_from_paper
-from clipgist.analysis.fits import POSITION, RidgeFits, RidgeRun, display_name
+from clipgist.analysis.fits import RidgeFits, RidgeRun, display_name
 from clipgist.analysis.summary import summary_sentence
-from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import Corpus, curve_target, select_corpus
-from clipgist.evaluation.footage import Footage
+from clipgist.evaluation.corpus import Corpus, curve_target
+from clipgist.evaluation.derived import POSITION, DerivedVectors
 from clipgist.evaluation.metrics import Metrics, r2
 from clipgist.evaluation.splits import Split, apply_split, official_splits, split_in_words, split_videos
+from clipgist.evaluation.usable import usable_clips
 from clipgist.models.evaluator import learnt_part, why_not_measurable
+from clipgist.models.starting import with_builtin_scores
 from clipgist.progress import Progress
 from clipgist.settings.study import StudySettings
 from clipgist.store.annotations import read_splits
 from clipgist.store.reader import Store
-from clipgist.store.vectors import NO_FEATURES, Vectors
+from clipgist.store.vectors import NO_FEATURES
 
 INVENTED = "The labels are invented, so these figures say nothing about what people replay."
 # Pathways are compared on the clips that have them all, so a sparse one would starve the rest.
@@ -43,19 +44,13 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
     show_stage("Reading the store")
     if "target" not in settings.model_fields_set:
         settings = settings.model_copy(update={"target": curve_target(store)})
-    vectors = Vectors(store)
+    vectors = DerivedVectors(store, settings.features)
     # The headline's pathway is fixed beforehand. The best of several would flatter.
     pathways = vectors.resolve(settings.features)
-    corpus, left_out = select_corpus(store, settings, display.note)
-    if not (usable := vectors.have(pathways[:1], corpus["clip_id"])).any():
-        raise UsageError(f"no labelled clip of {store.location} has {pathways[0]}")
-    left_out |= vectors.lacking(pathways[:1], corpus["clip_id"])
-    corpus = corpus.where(usable)
+    corpus, left_out, footage = usable_clips(vectors, pathways[:1], settings, display)
+    corpus = with_builtin_scores(corpus, vectors)
     fits = RidgeFits(vectors, settings, show_stage)
     target = settings.target
-    show_stage("Looking for videos that share footage")
-    footage = Footage(store)
-    corpus = footage.grouped(corpus)
     grouped = footage.describe(corpus)
     if official := official_splits(corpus, read_splits(store), settings.report_on, display.note):
         corpus, unused = apply_split(
@@ -78,15 +73,14 @@ def run_study(store: Store, settings: StudySettings, display: Progress) -> Study
         headline |= run.metrics | run.evaluator.evaluate(run.predicted)
     # A lone pathway is compared with a single frame if the store has that, else with position in the video.
     windows = vectors.windows_beside(pathways[0])
-    alternatives = [name for name in windows if name != pathways[0]][:1] or [POSITION]
+    alternatives = [name for name in (*windows, POSITION, *vectors.main) if name != pathways[0]][:1]
     compared = pathways if len(pathways) > 1 else pathways + alternatives
 
     def on_shared_clips(names: list[str], experiment: Callable[[Corpus], across.Section]) -> across.Section:
         """Run an experiment on only the clips that have all the named pathways."""
-        stored = [name for name in names if name != POSITION]
-        shared = corpus.where(vectors.have(stored, corpus["clip_id"]))
+        shared = corpus.where(vectors.have(names, corpus["clip_id"]))
         note = f"Run on the {len(shared):,} of {len(corpus):,} clips that have every pathway compared here."
-        note += _left_out_note(vectors.lacking(stored, corpus["clip_id"]))
+        note += _left_out_note(vectors.lacking(names, corpus["clip_id"]))
         section = experiment(shared)
         notes = [note] if len(shared) < len(corpus) else []
         return section | {"notes": notes + section["notes"]}

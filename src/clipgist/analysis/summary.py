@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clipgist.evaluation.metrics import METRIC_NAMES, Metrics, is_above_zero, is_below_zero, part_with
 from clipgist.messages import plural
-from clipgist.models.evaluator import BUILTIN
+from clipgist.settings.builtin import BUILTIN
 
 
 def summary_sentence(headline: Metrics, *, invented: bool) -> str:

@@ -1,6 +1,6 @@
 """Implements the `clipgist train` command."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,6 +8,9 @@ from clipgist.cli.options import options_from
 from clipgist.cli.output import format_metrics, format_ranking, say, show, warn
 from clipgist.messages import plural
 from clipgist.models.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from clipgist.models.card import ModelCard
 
 
 @options_from(TrainSettings)
@@ -38,6 +41,8 @@ def train(
     lines = {
         "Model": f"{chosen.out} ({card.kind}, {card.target} from {', '.join(card.pathways)})",
         "Id": card.id,
+        "Start": card.derived.start.model if card.derived and card.derived.start else "",
+        "Chose": _choice(card),
         "Learnt": f"from {plural(learnt.clips, 'clip')} of {plural(learnt.videos, 'video')}",
         "Left out": "; ".join(f"{plural(count, 'clip')}: {why}" for why, count in learnt.left_out.items()),
         "Grouped": learnt.grouped["statement"] if learnt.grouped else "",
@@ -54,6 +59,19 @@ def train(
     if builtin := held_out.get("baselines", {}).get("builtin"):
         lines["Built-in"] = f"{format_ranking(builtin['ranking'])}, as a baseline"
     show(lines)
+    if imported := [name for name in card.stored_pathways if name.partition(":")[0] not in card.features]:
+        say(
+            f"{'Note':<9}It reads the imported {', '.join(imported)}, so it can predict a store but not score a file."
+        )
     for note in learnt.notes:
         say(f"{'Note':<9}{note}")
     warn(card.warnings)
+
+
+def _choice(card: "ModelCard") -> str:
+    """Say which pathways were chosen, and which were not."""
+    if not (choice := card.trained_on.choice):
+        return ""
+    text = f"{', '.join(choice['chosen'])}, by validation inside the training videos"
+    others = [name for name in choice["offered"] if name not in choice["chosen"]]
+    return f"{text}; {', '.join(others)} did not clearly help" if others else text

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.arrays import Floats, Indices
-from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import default_target, select_corpus
-from clipgist.evaluation.footage import Footage
+from clipgist.evaluation.corpus import default_target
+from clipgist.evaluation.derived import DerivedVectors
+from clipgist.evaluation.usable import usable_clips
 from clipgist.progress import Progress
 from clipgist.results import data_frame, short_repr
 from clipgist.settings.base import PathLike
@@ -17,7 +17,7 @@ from clipgist.settings.corpus import DatasetSettings
 from clipgist.settings.signatures import keywords_from
 from clipgist.store.annotations import read_splits
 from clipgist.store.reader import open_store
-from clipgist.store.vectors import Matrix, Vectors
+from clipgist.store.vectors import Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,14 +81,11 @@ def load_dataset(store: PathLike, **settings: Any) -> Dataset:
     chosen = DatasetSettings.load(store=store, **settings)
     opened = open_store(chosen.store)
     target = chosen.target or default_target(opened, replay_first=True)
-    vectors = Vectors(opened)
+    vectors = DerivedVectors(opened, chosen.features)
     pathways = vectors.resolve(chosen.features)
-    corpus, left_out = select_corpus(opened, chosen.model_copy(update={"target": target}), Progress().note)
-    left_out |= vectors.lacking(pathways, corpus["clip_id"])
-    corpus = corpus.where(vectors.have(pathways, corpus["clip_id"]))
-    if not len(corpus):
-        raise UsageError(f"no labelled clip of {opened.location} has {' and '.join(pathways)}")
-    corpus = Footage(opened).grouped(corpus)
+    corpus, left_out, _ = usable_clips(
+        vectors, pathways, chosen.model_copy(update={"target": target}), Progress()
+    )
     matrices = [vectors.matrix(pathway, corpus["clip_id"]) for pathway in pathways]
     edges = np.cumsum([0, *(matrix.shape[1] for matrix in matrices)]).tolist()
     splits = read_splits(opened)

@@ -43,6 +43,15 @@ def by_video(groups: Indices, seed: int) -> Folds:
     return _partition(np.random.default_rng(seed).permutation(videos)[groups] % FOLDS)
 
 
+def for_tuning(corpus: Corpus, seed: int) -> Folds:
+    """Hold out groups of videos. A corpus of one group gets folds that serve only to tune a model."""
+    if corpus.footage.any():
+        return by_video(corpus.footage, seed)
+    if corpus.groups.any():
+        return by_video(corpus.groups, seed)
+    return blocks(corpus, 3)
+
+
 def shuffled(clips: int, seed: int, count: int = FOLDS) -> Folds:
     """Assign clips to folds at random. A test clip's neighbours are learnt from, which inflates metrics."""
     return _partition(np.random.default_rng(seed).permutation(clips) % count)

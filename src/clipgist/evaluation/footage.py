@@ -35,7 +35,8 @@ class Footage:
     Videos are numbered by their place in `video_ids`. `cosine` replaces the rules by which they match.
     """
 
-    def __init__(self, store: Store, cosine: float | None = None) -> None:
+    def __init__(self, store: Store, cosine: float | None = None, *, vectors: Vectors | None = None) -> None:
+        self._vectors = vectors or Vectors(store)
         self._store = store
         self._cosine = cosine
         self._clips = store.table(CLIPS, ["video_id", "clip_id", "dark", "covered"])
@@ -64,9 +65,7 @@ class Footage:
         for pathway in comparable_pathways(self._store):
             if not lacking.any():
                 break
-            videos = self._clip_videos[
-                Vectors(self._store).have([pathway], self._clips["clip_id"].to_pylist())
-            ]
+            videos = self._clip_videos[self._vectors.have([pathway], self._clips["clip_id"].to_pylist())]
             if lacking[videos].any() and (self._similarity(pathway) or len(self.signatures(pathway).videos)):
                 chosen.append(pathway)
                 lacking[videos] = False
@@ -163,7 +162,7 @@ class Footage:
         return self._similarity(pathway) or _OTHER_LIMITS
 
     def _similarity(self, pathway: str) -> Similarity | None:
-        feature = Vectors(self._store).feature(pathway)
+        feature = self._vectors.feature(pathway)
         return feature.similarity if feature else None
 
     @cached_property

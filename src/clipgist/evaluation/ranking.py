@@ -50,6 +50,8 @@ def paired_ranking(
 
 def is_rankable(corpus: Corpus) -> bool:
     """Say whether enough of the videos have the clips, and the varying curve, that it takes to rank them."""
+    if corpus.has_video_labels:
+        return False
     is_ranked = np.array([_can_rank(corpus.curve[rows]) for _, rows in corpus.by_video()])[corpus.groups]
     groups = corpus.footage
     needed = min(MIN_VIDEOS, len(np.unique(groups)))

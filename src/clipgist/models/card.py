@@ -13,6 +13,10 @@ from clipgist.settings.corpus import Target
 FORMAT_VERSION = 1
 FOOTAGE_TENSORS = "footage."
 """Begins the names of the tensors that hold the signatures of the footage that a model learnt from."""
+START = "builtin:start"
+"""Names the built-in model that a trained one started from, among the inputs that have weights."""
+START_TENSORS = "start."
+"""Begins the names of the tensors that are copies of that model's."""
 INVENTED = (
     "This model learnt from invented labels, so its scores say nothing about what people replay. "
     "Use the model builtin:highlights, or train one on real labels with `clipgist train`."
@@ -53,6 +57,8 @@ class Training(_Part):
     grouped: dict[str, Any] | None = None
     """How many videos shared footage, in how many groups. Older cards have none."""
     notes: list[str] = []
+    choice: dict[str, Any] | None = None
+    """If `train` chose the pathways: those that were `offered` and `chosen`, and each held-out fold's."""
     learning: dict[str, Any] | None = None
     """A network's count of examples, each epoch's metrics, and the epoch whose weights were kept."""
 
@@ -66,6 +72,26 @@ class About(_Part):
     terms: str
     figures: list[str]
     limits: list[str]
+
+
+class Start(_Part):
+    """Names the built-in model that a trained one started from, and has a copy of among its weights."""
+
+    model: str
+    id: str
+    pathway: str
+    """The pathway whose frames it scores."""
+    smoothing_seconds: float = Field(gt=0)
+
+
+class Derived(_Part):
+    """Says what a model works out for itself from a video's clips, at no cost in extraction."""
+
+    pathways: list[Literal["position", "context"]]
+    """Those of the card's pathways that no store holds."""
+    start: Start | None
+    trim_seconds: float = Field(ge=0)
+    """How much its store left out at each end of a video. Clips there are no part of the others' context."""
 
 
 class ModelCard(_Part):
@@ -83,6 +109,7 @@ class ModelCard(_Part):
     pathways: list[str] = Field(min_length=1)
     features: dict[str, dict[str, Any]]
     network: Architecture | None = None
+    derived: Derived | None = None
     held_out: dict[str, Any] | None
     """The metrics on held-out videos, or None where there were too few."""
     trained_on: Training
@@ -107,6 +134,11 @@ class ModelCard(_Part):
     def variants(self) -> dict[str, Feature]:
         """The feature behind each table that it learnt from."""
         return read_features(self.features)
+
+    @property
+    def stored_pathways(self) -> list[str]:
+        """The pathways that come from a feature or were imported."""
+        return [name for name in self.pathways if not (self.derived and name in self.derived.pathways)]
 
     @property
     def reads_captions(self) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -144,13 +143,13 @@ def _target(store: Store, models: Sequence[Model], given: str | None) -> Target:
         )
     if wanted not in stored:
         raise UsageError(f"{store} has no {wanted} labels; choose among {', '.join(stored)} with --target")
-    return cast("Target", wanted)
+    return wanted
 
 
 def _measure(corpus: Corpus) -> tuple[str, list[Metrics], Metrics]:
     """Return the metric that decides, each model's figures, and the paired gain of the first."""
     scores = [corpus[column] for column in _COLUMNS]
-    if not corpus.has_video_labels and is_rankable(corpus):
+    if is_rankable(corpus):
         return "kendall", [ranking(corpus, one) for one in scores], paired_ranking(corpus, *scores)
     (truth, first, second), groups = corpus.per_label(corpus[corpus.target], *scores)
     measured = []

@@ -13,14 +13,11 @@ from clipgist.evaluation.folds import Folds, by_video, of_split
 from clipgist.evaluation.metrics import MIN_VIDEOS, Metrics, part_with
 from clipgist.evaluation.ranking import is_rankable, paired_ranking, ranking
 from clipgist.evaluation.splits import HELD_OUT, VALIDATION, Split
+from clipgist.evaluation.timeline import position_basis
 from clipgist.labels.annotation import TRAIN
 from clipgist.messages import plural
 from clipgist.models.solver import Pathways, RidgeSolver, fit_on_split, predict_held_out
-
-BUILTIN = "builtin"
-"""Names the built-in model's scores, as a column of a corpus and as a baseline."""
-# Replay curves change fastest near their ends, so the knots are closer there.
-_POSITION_KNOTS = np.array([0, 0.01, 0.02, 0.035, *np.linspace(0.05, 0.95, 19), 0.98, 1])
+from clipgist.settings.builtin import BUILTIN
 
 
 class Evaluator:
@@ -90,7 +87,7 @@ class Evaluator:
             return {}
         baselines = {"mean": np.array([labels.mean() for labels in training])[self.fold]}
         if not self._corpus.has_video_labels:
-            [(baselines["position"], _)] = self.predict_ridge([position_features(self._corpus)], None)
+            [(baselines["position"], _)] = self.predict_ridge([_position_features(self._corpus)], None)
         return baselines
 
     def evaluate(self, predicted: Floats, other_baselines: Mapping[str, Floats] | None = None) -> Metrics:
@@ -202,12 +199,6 @@ def why_not_measurable(corpus: Corpus, target: str) -> str | None:
     return None
 
 
-def position_features(corpus: Corpus) -> Floats:
-    """Return each clip's relative place in its video as piecewise-linear basis functions, clips x knots.
-
-    A linear model of these can draw any smooth curve over a video's length.
-    """
+def _position_features(corpus: Corpus) -> Floats:
     seconds = np.array([video.seconds for video in corpus.videos])[corpus.groups]
-    positions = corpus["centre_s"] / seconds
-    hats = np.eye(len(_POSITION_KNOTS))
-    return np.column_stack([np.interp(positions, _POSITION_KNOTS, hat) for hat in hats])
+    return position_basis(corpus["centre_s"] / seconds)

@@ -8,16 +8,18 @@ import numpy as np
 
 from clipgist.arrays import Floats, Mask
 from clipgist.evaluation.corpus import Corpus
+from clipgist.evaluation.derived import DerivedVectors
 from clipgist.evaluation.metrics import METRIC_NAMES, MIN_VIDEOS, Metrics, part_with
 from clipgist.evaluation.splits import HELD_OUT, Split
 from clipgist.messages import plural
-from clipgist.models.card import INVENTED
-from clipgist.models.evaluator import BUILTIN, Evaluator, why_not_measurable
+from clipgist.models.card import INVENTED, Derived
+from clipgist.models.evaluator import Evaluator, why_not_measurable
 from clipgist.models.folder import Tensors
 from clipgist.models.settings import Architecture, TrainSettings
 from clipgist.progress import Progress
+from clipgist.settings.builtin import BUILTIN
 from clipgist.store.reader import Store
-from clipgist.store.vectors import Matrix, Vectors
+from clipgist.store.vectors import Matrix
 
 _UNTESTED = "This model is untested, and may not beat its baseline. "
 _BEATEN = "This model did not beat its baseline: on held-out videos it was no better than "
@@ -28,7 +30,7 @@ class TrainingData:
     """Holds the labelled clips that a kind of model is fitted to, in order of video and time."""
 
     store: Store
-    vectors: Vectors
+    vectors: DerivedVectors
     corpus: Corpus
     """Its columns, such as `corpus["video_id"]` and `corpus["start_s"]`, have a value for each clip."""
     split: Split | None
@@ -74,6 +76,7 @@ class Fitted(NamedTuple):
     trained_on: dict[str, Any]
     """The settings, and anything else that the card's `trained_on` should hold."""
     network: Architecture | None = None
+    derived: Derived | None = None
 
 
 def labels_of(corpus: Corpus, learnt: Mask) -> Floats:

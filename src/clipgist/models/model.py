@@ -168,7 +168,7 @@ class Model:
         features = self.routed_features or scorer.features
         outputs = [Output(CLIPS)]
         windows: list[str] = []
-        for table, window in map(split_pathway, self.card.pathways):
+        for table, window in map(split_pathway, self.card.stored_pathways):
             if table not in features:
                 raise UsageError(
                     f"the model {self.name} needs the imported vectors {table!r}, which a video does not "
@@ -213,7 +213,8 @@ class Model:
         outcome = outcome_of([end], grid)
         if outcome.status == FAILED or not clips:
             raise VideoError(f"{video}: {outcome.reason}")
-        encoded = list(self._encoded(clips, grid))
+        duration_s = outcome.duration_s or clips[-1].span.end / SECOND
+        encoded = list(self._encoded(clips, grid, duration_s))
         lacking = [tuple(name for name, rows in clip.rows.items() if _has_blank(rows)) for clip in encoded]
         warnings = [*card.warnings, *([f"In {video}, {outcome.reason}."] if outcome.reason else [])]
         warnings += self._warn_of_blanks(video, lacking)
@@ -247,7 +248,7 @@ class Model:
             model_id=card.id,
             target=card.target,
             warnings=warnings,
-            duration_s=outcome.duration_s or scores[-1].end_s,
+            duration_s=duration_s,
             clips=scores,
             usual_score=card.usual_score,
             kind=card.kind,
@@ -262,9 +263,9 @@ class Model:
     @cached_property
     def _features(self) -> dict[str, Feature]:
         """The feature behind each pathway, for a model that can score a video."""
-        return {name: self.scorer.features[split_pathway(name)[0]] for name in self.card.pathways}
+        return {name: self.scorer.features[split_pathway(name)[0]] for name in self.card.stored_pathways}
 
-    def _encoded(self, clips: Sequence[Clip], grid: ClipGrid) -> Iterator[EncodedClip]:
+    def _encoded(self, clips: Sequence[Clip], grid: ClipGrid, duration_s: float) -> Iterator[EncodedClip]:
         """Give each clip the frames that earlier ones brought for it, and its vectors."""
         stepped = {name: steps for name, feature in self._features.items() if (steps := steps_of(feature))}
         by_step = {name: {row["step"]: row for clip in clips for row in clip.rows[name]} for name in stepped}
@@ -276,12 +277,14 @@ class Model:
             rows = {**clip.rows, **shared}
             vectors = {name: _mean_vector(rows[name]) for name in rows}
             is_closing = clip.span.start != clip.number * grid.stride
-            yield EncodedClip(clip.span.start / SECOND, clip.span.end / SECOND, vectors, rows, is_closing)
+            yield EncodedClip(
+                clip.span.start / SECOND, clip.span.end / SECOND, vectors, rows, is_closing, duration_s
+            )
 
     def _warn_of_blanks(self, video: str, lacking: Sequence[Sequence[str]]) -> Iterator[str]:
         for name, count in Counter(name for names in lacking for name in names).items():
             reason = self._features[name].blank_reason
-            if all(len(names) == len(self.card.pathways) for names in lacking):
+            if all(len(names) == len(self._features) for names in lacking):
                 raise VideoError(f"{video}: there is {reason}, and the model has nothing else to go by")
             clips = plural(count, "clip")
             yield f"In {video}, {clips} had {reason}, so {name} added what it does on average."

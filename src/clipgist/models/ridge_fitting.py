@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from clipgist.evaluation.corpus import Corpus
-from clipgist.evaluation.folds import Folds, blocks, by_video
+from clipgist.evaluation.folds import for_tuning
 from clipgist.evaluation.splits import HELD_OUT, Split
 from clipgist.messages import plural
 from clipgist.models.evaluator import Evaluator, why_not_measurable
@@ -24,7 +23,7 @@ def fit_ridge(data: TrainingData, settings: TrainSettings) -> Fitted:
         return _fit_on(data.split, data, features, settings)
     corpus = data.corpus
     labels = corpus[corpus.target]
-    folds = _folds(corpus, settings.seed)
+    folds = for_tuning(corpus, settings.seed)
     solver = RidgeSolver(list(features.values()), labels, folds)
     held_out = None
     if not why_not_measurable(corpus, corpus.target):
@@ -49,15 +48,6 @@ def _fit_on(
     fitted = data.fitted(tensors, scores, settings)
     fitted.trained_on["settings"]["penalty"] = penalty
     return fitted
-
-
-def _folds(corpus: Corpus, seed: int) -> Folds:
-    """Hold out groups of videos. A corpus of one group gets folds that serve only to choose the penalty."""
-    if corpus.footage.any():
-        return by_video(corpus.footage, seed)
-    if corpus.groups.any():
-        return by_video(corpus.groups, seed)
-    return blocks(corpus, 3)
 
 
 def _tensors(features: Mapping[str, Matrix], fit: Fit) -> Tensors:

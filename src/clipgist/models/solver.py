@@ -81,19 +81,20 @@ class RidgeSolver:
         for one, other in combinations(range(len(folds)), 2):
             if (train := folds.train(one, other)).any():
                 fit = self.fit(train, PENALTIES, scaled=True)
-                errors[one] += self._mse(fit, other)
-                errors[other] += self._mse(fit, one)
-        return [_lowest_error_penalty(row) for row in errors]
+                errors[one] += self.mse(fit, other)
+                errors[other] += self.mse(fit, one)
+        return [lowest_error_penalty(row) for row in errors]
 
     def best_penalty(self) -> float:
         """Return the penalty with the least cross-validated error, for a fit on all the clips."""
         errors = np.zeros(len(PENALTIES))
         for fold in range(len(self._folds)):
             if (train := self._folds.train(fold)).any():
-                errors += self._mse(self.fit(train, PENALTIES, scaled=True), fold)
-        return _lowest_error_penalty(errors)
+                errors += self.mse(self.fit(train, PENALTIES, scaled=True), fold)
+        return lowest_error_penalty(errors)
 
-    def _mse(self, fit: Fit, fold: int) -> Floats:
+    def mse(self, fit: Fit, fold: int) -> Floats:
+        """Return a fit's mean squared error on a fold, for each of its penalties."""
         test = self._folds.test(fold)
         return np.asarray(((self.predict(fit, test) - self._target[test, None]) ** 2).mean(axis=0))
 
@@ -201,6 +202,6 @@ def _solve(products: Floats, right: Floats, ridges: Sequence[float | Floats]) ->
     return np.column_stack(solutions)
 
 
-def _lowest_error_penalty(errors: Floats) -> float:
+def lowest_error_penalty(errors: Floats) -> float:
     """Return the penalty with the least error, and among equals the strongest."""
     return PENALTIES[len(errors) - 1 - int(errors[::-1].argmin())]

@@ -8,9 +8,10 @@ import numpy as np
 
 from clipgist import storage
 from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import Corpus, default_target, select_corpus
-from clipgist.evaluation.footage import Footage
+from clipgist.evaluation.corpus import Corpus, default_target
+from clipgist.evaluation.derived import DerivedVectors
 from clipgist.evaluation.splits import Split, apply_split, official_splits, split_videos
+from clipgist.evaluation.usable import usable_clips
 from clipgist.features.base import split_pathway
 from clipgist.messages import plural
 from clipgist.models import folder
@@ -20,12 +21,12 @@ from clipgist.models.kinds.registry import MODEL_KINDS
 from clipgist.models.model import Model, load_model
 from clipgist.models.seen import footage_tensors, seen_videos
 from clipgist.models.settings import TrainSettings
+from clipgist.models.starting import with_builtin_scores
 from clipgist.progress import Progress
 from clipgist.settings.base import PathLike
 from clipgist.settings.signatures import keywords_from
 from clipgist.store.annotations import read_splits
 from clipgist.store.reader import Store, open_store
-from clipgist.store.vectors import Vectors
 from clipgist.tables.writing import to_json
 
 _MIN_CLIPS = 5
@@ -63,20 +64,16 @@ def train_with(settings: TrainSettings, display: Progress) -> ModelCard:
     folder.check_free(location, force=settings.force)
     display.stage("Reading the store")
     settings = with_target(settings, store)
-    corpus, left_out = select_corpus(store, settings, display.note)
     kind = MODEL_KINDS[settings.kind]
-    names = kind.choose_pathways(store, settings)
-    vectors = Vectors(store)
-    left_out |= vectors.lacking(names, corpus["clip_id"])
-    corpus = corpus.where(vectors.have(names, corpus["clip_id"]))
+    vectors = DerivedVectors(store, settings.features)
+    names = kind.choose_pathways(vectors, settings)
+    corpus, left_out, footage = usable_clips(vectors, names, settings, display)
     if len(corpus) < _MIN_CLIPS or not np.ptp(corpus[corpus.target]):
         raise UsageError(
             f"{settings.store} has {plural(len(corpus), 'clip')} with {' and '.join(['labels', *names])}; "
             f"training takes at least {_MIN_CLIPS}, whose labels are not all the same"
         )
-    display.stage("Looking for videos that share footage")
-    footage = Footage(store)
-    corpus = footage.grouped(corpus)
+    corpus = with_builtin_scores(corpus, vectors)
     grouped = footage.describe(corpus)
     official = official_splits(corpus, read_splits(store), settings.report_on, display.note)
     if official or not kind.cross_validates:
@@ -88,7 +85,9 @@ def train_with(settings: TrainSettings, display: Progress) -> ModelCard:
     with folder.replacing(location, display.note, force=settings.force) as save:
         fitted = kind.fit(data, settings)
         card = _card(store, corpus, fitted, settings, left_out, grouped)
-        return save(card, fitted.tensors | footage_tensors(footage, card.seen, names[:1]))
+        needed = [name for name in card.stored_pathways if name in (*names, *vectors.main)]
+        needed += vectors.stored_among(names)
+        return save(card, fitted.tensors | footage_tensors(footage, card.seen, needed[:1]))
 
 
 def with_target(settings: TrainSettings, store: Store) -> TrainSettings:
@@ -116,6 +115,7 @@ def _card(
         pathways=fitted.pathways,
         features={table: feature for table, feature in store.card["features"].items() if table in used},
         network=fitted.network,
+        derived=fitted.derived,
         held_out=json.loads(to_json(fitted.held_out)),
         trained_on=Training(
             videos=len(learnt.videos),

@@ -52,7 +52,10 @@ class ClipSelection(VideoRules):
         description="lift is the curve's rise over its video's trend. heat is the curve as given, and is the "
         "default for YouTube's replay heatmaps. weighted is log1p(heat * views), standardised.",
     )
-    features: Words = Field((), description="Pathways, as in gist, gist:10 or the name of imported vectors.")
+    features: Words = Field(
+        (),
+        description="Pathways, as in gist, gist:10, embed, position, context or the name of imported vectors.",
+    )
 
 
 class DatasetSettings(ClipSelection):

@@ -35,7 +35,7 @@ class Vectors:
     """Gives the pathways of one store."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self._counted: dict[str, dict[str, Counter[Any]]] = {}
         self._step_keys: dict[Steps, dict[str, list[Any]]] = {}
 
@@ -43,37 +43,36 @@ class Vectors:
     def by_table(self) -> dict[str, list[str]]:
         """The pathways of each table of features, from the narrowest window. Windowed tables come first."""
         windowed = {
-            name: [f"{name}:{window}" for window in self._store.windows(name)]
-            for name in self._store.windowed
+            name: [f"{name}:{window}" for window in self.store.windows(name)] for name in self.store.windowed
         }
-        return windowed | {name: [name] for name in self._store.variants if name not in windowed}
+        return windowed | {name: [name] for name in self.store.variants if name not in windowed}
 
     @cached_property
     def main(self) -> list[str]:
         """One pathway of each table, at its widest window. Grids, slow to read, only if they are all."""
         widest = {name: pathways[-1] for name, pathways in self.by_table.items() if pathways}
-        quick = [pathway for name, pathway in widest.items() if not self._store.variants[name].stored_grid]
-        return [*quick, *self._store.imported()] or list(widest.values())
+        quick = [pathway for name, pathway in widest.items() if not self.store.variants[name].stored_grid]
+        return [*quick, *self.store.imported()] or list(widest.values())
 
     def windows_beside(self, pathway: str) -> list[str]:
         """Return every window of a pathway's table, or else of the first table that has windows."""
         table, window = split_pathway(pathway)
-        tables = [table] if window else self._store.windowed[:1]
+        tables = [table] if window else self.store.windowed[:1]
         return [name for table in tables for name in self.by_table[table]]
 
     def feature(self, pathway: str) -> Feature | None:
         """Return the feature behind a pathway, or None for imported vectors."""
-        return self._store.variants.get(split_pathway(pathway)[0])
+        return self.store.variants.get(split_pathway(pathway)[0])
 
     def resolve(self, names: Sequence[str]) -> list[str]:
         """Return the pathways that the user means, or else `main`. A table alone means its widest window."""
-        known = [name for pathways in self.by_table.values() for name in pathways] + self._store.imported()
+        known = [name for pathways in self.by_table.values() for name in pathways] + self.store.imported()
         meant = [(self.by_table.get(name) or [name])[-1] for name in names] or self.main
         if not meant:
-            raise UsageError(f"{self._store.location} has no features; add some with `clipgist extract`")
+            raise UsageError(f"{self.store.location} has no features; add some with `clipgist extract`")
         if unknown := [name for name in meant if name not in known]:
             raise UsageError(
-                f"{self._store.location} has no features {unknown[0]!r}; it has {', '.join(known) or 'none'}"
+                f"{self.store.location} has no features {unknown[0]!r}; it has {', '.join(known) or 'none'}"
             )
         return list(dict.fromkeys(meant))
 
@@ -81,22 +80,22 @@ class Vectors:
         """Return this store's name for a model's pathway. Features are matched by how they were made."""
         if feature is None:
             return pathway
-        table = self._store.name_of(feature)
+        table = self.store.name_of(feature)
         window = split_pathway(pathway)[1]
         return f"{table}:{window}" if table and window else table
 
     def require(self, pathway: str, feature: Feature | None) -> str:
         """Return what `find` does. Raise UsageError, with the difference, if the store does not have it."""
         if found := self.find(pathway, feature):
-            if feature is None and found in self._store.variants:
-                raise UsageError(f"{self._store.location} has no imported vectors {found!r}")
+            if feature is None and found in self.store.variants:
+                raise UsageError(f"{self.store.location} has no imported vectors {found!r}")
             return self.resolve([found])[0]
         assert feature
         table = split_pathway(pathway)[0]
-        stored = self._store.variants.get(table)
+        stored = self.store.variants.get(table)
         how = f"its {table} were made with {differences(stored, feature)}" if stored else f"it has no {table}"
         raise UsageError(
-            f"{self._store.location} does not suit the model: {how}. The model's card has the settings"
+            f"{self.store.location} does not suit the model: {how}. The model's card has the settings"
         )
 
     def have(self, pathways: Sequence[str], clip_ids: Collection[str]) -> Mask:
@@ -124,7 +123,7 @@ class Vectors:
         """Return a clips x dimensions matrix. Every clip must have the pathway."""
         matrix = self.mapped(pathway, clip_ids, lambda values: values)
         if np.isnan(matrix[:, 0]).any():
-            raise UsageError(f"{self._store.location} changed while it was read; run the command again")
+            raise UsageError(f"{self.store.location} changed while it was read; run the command again")
         return matrix
 
     def mapped(self, pathway: str, clip_ids: Collection[str], function: Callable[[Matrix], Matrix]) -> Matrix:
@@ -173,7 +172,7 @@ class Vectors:
             if steps not in self._step_keys:
                 self._step_keys[steps] = {
                     clip["clip_id"]: [(clip["file_id"], step) for step in numbers]
-                    for clip, numbers in self._store.clip_steps(steps)
+                    for clip, numbers in self.store.clip_steps(steps)
                 }
             return [self._step_keys[steps].get(clip_id, [None]) for clip_id in clip_ids]
         return [[clip_id] for clip_id in clip_ids]
@@ -183,11 +182,11 @@ class Vectors:
         table, window = split_pathway(pathway)
         feature = self.feature(pathway)
         if feature and steps_of(feature):
-            for _, part in self._store.parts(table, ["file_id", "step", *columns]):
+            for _, part in self.store.parts(table, ["file_id", "step", *columns]):
                 yield list(zip(part["file_id"].to_pylist(), part["step"].to_pylist(), strict=True)), part
             return
         name = table if feature else f"{IMPORTED}/{pathway}"
-        for _, part in self._store.parts(name, ["clip_id", *columns], window=window):
+        for _, part in self.store.parts(name, ["clip_id", *columns], window=window):
             yield part["clip_id"].to_pylist(), part
 
     def _rows_needed(self, pathway: str, clip_ids: Collection[str]) -> Indices | int:
@@ -199,7 +198,7 @@ class Vectors:
     def _count(self, pathway: str, clip_ids: Collection[str], *statuses: str) -> Indices:
         """Count each clip's rows that have one of these statuses."""
         if pathway not in self._counted:
-            schema = self._store.schemas.get(split_pathway(pathway)[0]) if self.feature(pathway) else None
+            schema = self.store.schemas.get(split_pathway(pathway)[0]) if self.feature(pathway) else None
             has_status = schema is not None and "status" in schema.names
             by_status: defaultdict[str, Counter[Any]] = defaultdict(Counter)
             for keys, part in self._parts(pathway, ["status"] if has_status else []):

@@ -17,7 +17,7 @@ _INTEREST_GAIN = 40
 _FILLER_GAIN = 100
 _QUERY_GAIN = 30
 _UNRELATED_COSINE = 0.03
-_SMOOTHING_SECONDS = 2
+SMOOTHING_SECONDS = 2
 
 
 def score_frames(
@@ -47,7 +47,7 @@ def smooth(scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> 
     sums = scores.copy()
     totals = np.ones(len(scores))
     for shift in range(1, len(scores)):
-        gaps = (centres_s[shift:] - centres_s[:-shift]) / _SMOOTHING_SECONDS
+        gaps = (centres_s[shift:] - centres_s[:-shift]) / SMOOTHING_SECONDS
         if gaps.min() > 4:
             break
         weights = np.exp(-0.5 * gaps**2)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from clipgist.encoders import networks
 from clipgist.encoders.weights import RESNET_CELLS, RESNET_CHANNELS, TEXT_WEIGHTS
+from clipgist.evaluation.derived import DerivedVectors
 from clipgist.messages import abbreviate_list
 from clipgist.models.kinds.base import ClipColumns, EncodedClip, Scores
 from clipgist.models.kinds.network import NetworkKind
@@ -60,8 +61,8 @@ class AttentionModel(NetworkKind):
         return _PAPER if given.get("preset") == "paper" else {}
 
     @classmethod
-    def choose_pathways(cls, store: Store, settings: TrainSettings) -> list[str]:
-        return [frames_table(store, settings.features, settings.segments)]
+    def choose_pathways(cls, vectors: DerivedVectors, settings: TrainSettings) -> list[str]:
+        return [frames_table(vectors.store, settings.features, settings.segments)]
 
     @classmethod
     def training_inputs(cls, data: "TrainingData", settings: TrainSettings, cache: str) -> "NetworkInputs":

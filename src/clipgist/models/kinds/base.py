@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clipgist.arrays import Floats
+from clipgist.evaluation.derived import DerivedVectors, lengths_of
 from clipgist.features.base import Feature, Row, split_pathway, steps_of
 from clipgist.models.card import ModelCard
 from clipgist.models.folder import Tensors
@@ -40,6 +41,7 @@ class EncodedClip:
     """What `reduce` kept. When a store is scored, there are none."""
     closing: bool = False
     """Whether it is the extra clip that is aligned to the video's end, which a store does not hold."""
+    video_length_s: float = 0
 
 
 class Scores(NamedTuple):
@@ -98,10 +100,9 @@ class ModelKind(Protocol):
         return {}
 
     @classmethod
-    def choose_pathways(cls, store: Store, settings: TrainSettings) -> list[str]:
+    def choose_pathways(cls, vectors: DerivedVectors, settings: TrainSettings) -> list[str]:
         """Return the stored pathways that it will learn from. Clips that lack one are left out."""
-        vectors = Vectors(store)
-        return vectors.resolve(settings.features or vectors.main[:1])
+        return Vectors.resolve(vectors, settings.features or vectors.main[:1])
 
     def check(self) -> None:
         """Raise ValueError, with the reason, if the card and the weights do not fit each other."""
@@ -151,10 +152,12 @@ class ModelKind(Protocol):
         for name in stored.values():
             usable &= vectors.have([name], clip_ids) | vectors.blank(name, clip_ids)
         matrices = {name: vectors.mapped(stored[name], clip_ids, lambda values: values) for name in stored}
+        lengths = lengths_of(store)
 
         def encoded(row: int) -> EncodedClip:
             found = {name: None if np.isnan(one[row, 0]) else one[row] for name, one in matrices.items()}
-            return EncodedClip(clips["start_s"][row], clips["end_s"][row], found, {})
+            length_s = lengths[clips["video_id"][row]]
+            return EncodedClip(clips["start_s"][row], clips["end_s"][row], found, {}, video_length_s=length_s)
 
         scores = np.full(len(clip_ids), np.nan)
         warnings: list[str] = []

@@ -5,21 +5,37 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clipgist.arrays import Floats
 from clipgist.errors import UsageError
+from clipgist.evaluation.derived import CONTEXT, POSITION, DerivedVectors, distances, lengths_of, timeline_of
+from clipgist.evaluation.timeline import POSITION_SIZE, Timeline, position_basis
 from clipgist.features.base import Row
 from clipgist.messages import plural
+from clipgist.models.card import START, START_TENSORS, Start
+from clipgist.models.context import OWN, share_columns
 from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores
 from clipgist.models.regridding import regrid
 from clipgist.models.scores import Attention, ScoreOptions
 from clipgist.models.settings import TrainSettings
+from clipgist.models.starting import score_frames
 from clipgist.settings.corpus import CorpusSettings
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix, Vectors
+from clipgist.video.spans import ClipGrid
 
 if TYPE_CHECKING:
     from clipgist.models.fitted import Fitted, TrainingData
+
+_ONE_CLIP = (
+    "This model goes by where a clip lies in its video or by the clips around it, and a video of one clip "
+    "has neither. Score the whole video that it was cut from."
+)
+_OTHER_CUTTING = (
+    "The store has another stride than the model's own, or is trimmed more. So its clips have other "
+    "neighbours, and their scores can differ from those of the files."
+)
 
 
 class _Layer(NamedTuple):
@@ -33,7 +49,11 @@ class _Layer(NamedTuple):
 
 
 class Ridge(ModelKind):
-    """Has a `bias`, and for each pathway its `weights` and its `usual` share of a score."""
+    """Has a `bias`, and for each input its `weights` and its `usual` share of a score.
+
+    An input that is seen in context also has the weights of its `context`. A pathway then has the `sketch`
+    in which its `distances` from other clips are taken.
+    """
 
     kind: ClassVar = "ridge"
     options: ClassVar = frozenset({"features", "alpha"})
@@ -44,19 +64,40 @@ class Ridge(ModelKind):
         return CorpusSettings.PAPER if given.get("preset") == "paper" else {}
 
     @classmethod
-    def fit(cls, data: "TrainingData", settings: TrainSettings) -> "Fitted":
-        from clipgist.models.ridge_fitting import fit_ridge
+    def choose_pathways(cls, vectors: DerivedVectors, settings: TrainSettings) -> list[str]:
+        from clipgist.models.inputs import required_pathways
 
-        return fit_ridge(data, settings)
+        return required_pathways(vectors, settings)
+
+    @classmethod
+    def fit(cls, data: "TrainingData", settings: TrainSettings) -> "Fitted":
+        from clipgist.models.inputs import Inputs, inputs_for
+        from clipgist.models.ridge_fitting import fit_ridge
+        from clipgist.models.stacked_fitting import fit_stacked
+
+        inputs = inputs_for(data.vectors, data.corpus, data.pathways, settings)
+        if inputs == Inputs(data.pathways, [], None):
+            return fit_ridge(data, settings)
+        return fit_stacked(data, settings, inputs)
 
     def check(self) -> None:
         if self.card.network:
             raise ValueError(f"its network does not fit a model of kind {self.kind}")
-        for name in self.card.pathways:
-            feature = self.feature_of(name)
+        sizes = {
+            name: one.size if (one := self.feature_of(name)) else None for name in self.card.stored_pathways
+        }
+        if self._has_position:
+            sizes[POSITION] = POSITION_SIZE
+        if self._start:
+            sizes[START] = 1
+        for name, size in sizes.items():
             is_whole = {"bias", f"weights.{name}"} <= self.tensors.keys()
-            if not is_whole or (feature and self._weights(name).shape != (feature.size,)):
+            if not is_whole or (size and self._weights(name).shape != (size,)):
                 raise ValueError(f"its weights do not fit its card's {name}")
+        inputs = {key.partition(".")[2] for key in self.tensors if key.startswith("weights.")}
+        has_context = any(key.startswith("context.") for key in self.tensors)
+        if inputs != sizes.keys() or has_context != self._has_context:
+            raise ValueError("its weights do not fit its card's pathways")
 
     @property
     def wants_cells(self) -> bool:
@@ -68,34 +109,68 @@ class Ridge(ModelKind):
         return [row | {"cells": row["cells"] @ weights} if "cells" in row else row for row in rows]
 
     def score_video(self, clips: Sequence[EncodedClip], options: ScoreOptions) -> Scores:
-        shares = {name: np.array([self._share(clip, name) for clip in clips]) for name in self.card.pathways}
-        scores = self._add_up(shares)
-        if not options.attention:
-            return Scores(scores)
-        layers = [self._layers(clip) for clip in clips]
+        readings = {
+            name: np.array([self._read_clip(clip, name) for clip in clips])
+            for name in self.card.stored_pathways
+        }
+        columns = {
+            name: np.array([getattr(clip, name) for clip in clips])
+            for name in ("start_s", "end_s", "closing")
+        }
+        columns["video_id"] = np.full(len(clips), "")
+        scores = self._add_up(readings, columns, {"": clips[0].video_length_s or clips[-1].end_s})
+        warnings = [_ONE_CLIP] if len(clips) == 1 and (self._has_position or self._has_context) else []
+        layers = [self._layers(clip) for clip in clips] if options.attention else [[]]
         if not all(layers):
-            return Scores(scores)
-        return Scores(scores, list(map(_attention, clips, layers, scores)))
+            return Scores(scores, None, warnings)
+        return Scores(scores, list(map(_attention, clips, layers, scores)), warnings)
 
     def score_store(self, store: Store, clips: ClipColumns) -> Scores:
         """Weigh each part of the store as it is read, so that no pathway's matrix is ever held."""
         vectors = Vectors(store)
         clip_ids = clips["clip_id"].tolist()
-        shares = {}
-        warnings = []
+        readings = {}
+        warnings = self._other_cutting(store)
         is_missing = np.zeros(len(clip_ids), bool)
-        is_all_blank = np.ones(len(clip_ids), bool)
-        for name in self.card.pathways:
+        is_all_blank = np.full(len(clip_ids), bool(self.card.stored_pathways))
+        for name in self.card.stored_pathways:
             stored = vectors.require(name, self.feature_of(name))
-            shares[name] = vectors.mapped(stored, clip_ids, partial(self._weigh, name))[:, 0].astype(float)
+            readings[name] = vectors.mapped(stored, clip_ids, partial(self._read, name)).astype(float)
             blank = vectors.blank(stored, clip_ids)
-            is_missing |= np.isnan(shares[name]) & ~blank
+            is_missing |= np.isnan(readings[name][:, 0]) & ~blank
             is_all_blank &= blank
             if count := int(blank.sum()):
                 warnings.append(
                     f"{plural(count, 'clip')} had no {name}, which added what it does on average."
                 )
-        return Scores(np.where(is_missing | is_all_blank, np.nan, self._add_up(shares)), None, warnings)
+        if (is_missing | is_all_blank).all():
+            return Scores(np.full(len(clip_ids), np.nan), None, warnings)
+        scores = self._add_up(readings, clips, lengths_of(store) if self.card.derived else {})
+        return Scores(np.where(is_missing | is_all_blank, np.nan, scores), None, warnings)
+
+    @property
+    def _start(self) -> Start | None:
+        return self.card.derived.start if self.card.derived else None
+
+    @property
+    def _has_position(self) -> bool:
+        return bool(self.card.derived and POSITION in self.card.derived.pathways)
+
+    @property
+    def _has_context(self) -> bool:
+        return bool(self.card.derived and CONTEXT in self.card.derived.pathways)
+
+    def _other_cutting(self, store: Store) -> list[str]:
+        """Warn if a store lacks clips that are part of the others' context when a file is scored."""
+        if not self.card.derived or not (self._has_context or self._start):
+            return []
+        cutting = store.card["clips"]
+        is_trimmed_more = cutting["trim_seconds"] > self.card.derived.trim_seconds
+        return (
+            [_OTHER_CUTTING]
+            if is_trimmed_more or cutting["stride_seconds"] != self.card.clips.stride_seconds
+            else []
+        )
 
     def _weights(self, pathway: str) -> Floats:
         return np.asarray(self.tensors[f"weights.{pathway}"], float)
@@ -104,22 +179,70 @@ class Ridge(ModelKind):
         """Return a pathway's mean share. The oldest models, whose gist is never blank, do not have it."""
         return float(self.tensors.get(f"usual.{pathway}", [0])[0])
 
-    def _share(self, clip: EncodedClip, pathway: str) -> float:
-        vector = clip.vectors[pathway]
-        return np.nan if vector is None else float(vector @ self._weights(pathway))
-
-    def _weigh(self, pathway: str, matrix: Matrix) -> Matrix:
+    def _read(self, pathway: str, matrix: Matrix) -> Matrix:
+        """Return for each of a pathway's rows its share, then any sketch, then any score of the start."""
         weights = self._weights(pathway)
         if matrix.shape[1] != len(weights):
             raise UsageError(
                 f"{pathway} has {matrix.shape[1]} values in the store, and {len(weights)} in the model"
             )
-        return np.asarray(matrix @ weights[:, None], np.float32)
+        parts: list[NDArray[np.floating]] = [matrix @ weights[:, None]]
+        if f"sketch.{pathway}" in self.tensors:
+            parts.append(matrix @ self.tensors[f"sketch.{pathway}"])
+        if self._start and self._start.pathway == pathway:
+            copies = {
+                k.removeprefix(START_TENSORS): one
+                for k, one in self.tensors.items()
+                if k.startswith(START_TENSORS)
+            }
+            parts.append(score_frames(copies, matrix))
+        return np.hstack(parts, dtype=np.float32)
 
-    def _add_up(self, shares: Mapping[str, Floats]) -> Floats:
-        """Add each pathway's share of each clip to the bias. Where that is NaN, its usual share stands in."""
+    def _read_clip(self, clip: EncodedClip, pathway: str) -> Floats:
+        """Return the mean of `_read` over a clip's rows, as a store gives it, or NaN for a blank clip."""
+        if clip.vectors[pathway] is None:
+            any_vector = np.ones((1, len(self._weights(pathway))), np.float32)
+            return np.full(self._read(pathway, any_vector).shape[1], np.nan)
+        frames = [row["features"] for row in clip.rows.get(pathway, ())] or [clip.vectors[pathway]]
+        return np.asarray(self._read(pathway, np.stack(frames)).mean(axis=0, dtype=float))
+
+    def _add_up(
+        self, readings: Mapping[str, Floats], clips: ClipColumns, lengths_s: Mapping[str, float]
+    ) -> Floats:
+        """Add each input's share of each clip to the bias. Where that is NaN, its usual share stands in."""
+        shares = {name: values[:, 0] for name, values in readings.items()}
+        if derived := self.card.derived:
+            cutting = self.card.clips
+            grid = ClipGrid.from_seconds(cutting.clip_seconds, cutting.stride_seconds, derived.trim_seconds)
+            timeline = timeline_of(clips, lengths_s, grid)
+            if derived.start:
+                smooth = timeline.smoothed(
+                    readings[derived.start.pathway][:, -1:], derived.start.smoothing_seconds
+                )
+                shares[START] = smooth @ self._weights(START)
+            if self._has_context:
+                shares = {
+                    name: self._in_context(name, shares[name], readings.get(name), timeline)
+                    for name in shares
+                }
+            if self._has_position:
+                shares[POSITION] = position_basis(timeline.positions) @ self._weights(POSITION)
         filled = [np.nan_to_num(values, nan=self._usual(name)) for name, values in shares.items()]
         return np.asarray(self.tensors["bias"][0] + np.sum(filled, axis=0))
+
+    def _in_context(self, name: str, shares: Floats, readings: Floats | None, timeline: Timeline) -> Floats:
+        stride_s = self.card.clips.stride_seconds
+        columns = share_columns(timeline, shares - self._usual(name), stride_s)
+        if readings is not None:
+            sketched = readings[:, 1 : 1 + self.tensors[f"sketch.{name}"].shape[1]]
+            columns = np.hstack(
+                [columns, distances(timeline, sketched, stride_s) - self.tensors[f"distances.{name}"]]
+            )
+        return np.asarray(self._usual(name) + columns @ self.tensors[f"context.{name}"])
+
+    def _own_weight(self, pathway: str) -> float:
+        """Return how much a clip's own share counts in its score, beside those of the clips around it."""
+        return float(self.tensors[f"context.{pathway}"][: len(OWN)] @ OWN) if self._has_context else 1
 
     def _layers(self, clip: EncodedClip) -> list[_Layer]:
         layers = []
@@ -127,7 +250,8 @@ class Ridge(ModelKind):
             if (feature := self.feature_of(name)) and all("cells" in row for row in rows):
                 shares = np.stack([row["cells"] for row in rows])
                 times = [row["time_s"] for row in rows] if "time_s" in rows[0] else None
-                layers.append(_Layer((shares - self._usual(name)) / shares.size, times, feature.seen_share))
+                effects = self._own_weight(name) * (shares - self._usual(name)) / shares.size
+                layers.append(_Layer(effects, times, feature.seen_share))
         return layers
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from clipgist.arrays import Floats
 from clipgist.errors import ClipgistError
+from clipgist.evaluation.derived import DerivedVectors
 from clipgist.features.base import Feature
 from clipgist.features.pixels import RawPixels
 from clipgist.labels.annotation import TRAIN
@@ -50,7 +51,7 @@ class VivitModel(NetworkKind):
         return {**_DEFAULTS, **tuning, **paper}
 
     @classmethod
-    def choose_pathways(cls, store: Store, settings: TrainSettings) -> list[str]:
+    def choose_pathways(cls, vectors: DerivedVectors, settings: TrainSettings) -> list[str]:
         return []
 
     @classmethod
