@@ -1,4 +1,4 @@
-"""`clipgist train` on TVSum: five folds of whole videos, and how the figure grows with the labelled videos."""
+"""`clipgist train` on TVSum: five folds of whole videos, and how the figure grows with more videos."""
 
 import shutil
 from pathlib import Path
@@ -13,13 +13,13 @@ from benchmarks.accuracy.results import Table, mean_row
 FOLDS = 5
 FEWER_VIDEOS = (5, 10, 20)
 METHOD = """\
-TVSum's 50 videos are dealt at random into five folds. For each fold, `clipgist train` learns from the raters' mean on the
-other 40, with its default settings, and `clipgist predict` scores the fold's 10. Tau is taken against each rater, as above.
-How `train` works was decided on the `dev` half alone. The target is 0.22, and the goal 0.25. The best published figure that
-we found is 0.211, on other folds."""
+TVSum's 50 videos are dealt at random into five folds. For each fold, `clipgist train` learns from the
+raters' mean on the other 40, with its default settings, and `clipgist predict` scores the fold's 10. Tau
+is taken against each rater, as above. How `train` works was decided on the `dev` half alone. The target
+is 0.22, and the goal 0.25. The best published figure that we found is 0.211, on other folds."""
 CURVE_METHOD = """\
-This learning curve has the same folds, but each model learns from only some of the other 40 videos. A figure is its tau less
-that of `builtin:highlights` without titles, on the same video."""
+This learning curve has the same folds, but each model learns from only some of the other 40 videos. A
+figure is its tau less that of `builtin:highlights` without titles, on the same video."""
 
 
 def held_out_taus(store: Path, rated: dict[str, pd.DataFrame], count: int | None, *options) -> pd.Series:

@@ -14,7 +14,7 @@ def study(**settings: Any) -> None:
     from clipgist.reports.bundle import REPORT
 
     chosen = StudySettings.load(**settings)
-    results = reporting.study(**chosen.model_dump(), force=chosen.force)
+    results = reporting.study(**chosen.model_dump(exclude_unset=True), force=chosen.force)
     say(results["finding"])
     split = results["corpus"]["split"]
     show({"Grouped": results["corpus"]["grouped"]["statement"], "Split": split["statement"] if split else ""})

@@ -60,9 +60,7 @@ def train(
         lines["Built-in"] = f"{format_ranking(builtin['ranking'])}, as a baseline"
     show(lines)
     if imported := [name for name in card.stored_pathways if name.partition(":")[0] not in card.features]:
-        say(
-            f"{'Note':<9}It reads the imported {', '.join(imported)}, so it can predict a store but not score a file."
-        )
+        say(f"{'Note':<9}It needs the imported {', '.join(imported)}, so it scores stores and not files.")
     for note in learnt.notes:
         say(f"{'Note':<9}{note}")
     warn(card.warnings)

@@ -54,7 +54,7 @@ class ClipSelection(VideoRules):
     )
     features: Words = Field(
         (),
-        description="Pathways, as in gist, gist:10, embed, position, context or the name of imported vectors.",
+        description="Pathways, as in gist, gist:10, position, context or the name of imported vectors.",
     )
 
 
