@@ -12,13 +12,13 @@ from torch.nn import functional
 from clipgist.encoders.image import ImageEncoder
 from clipgist.encoders.weights import packaged
 
-LAYERS = (6, 12)
+LAYERS = (4, 6, 8, 10, 12)
 """The transformer blocks whose outputs are read."""
 SIDE = 28
 """The number of cells along each side of a map, which is two for each patch."""
 _PATCHES = 14
 _CHANNELS = 768
-_HIDDEN = 32
+_HIDDEN = 48
 
 
 class GazeReadout(nn.Module):

@@ -40,7 +40,13 @@ class QueryEncoder:
             tokens = self._tokenizer(
                 lowered, padding="max_length", truncation=True, max_length=self._length, return_tensors="pt"
             )
-        pooled = self._network.get_text_features(**tokens).pooler_output
+        # A text is too little work to share. On a busy machine, two threads take eight times as long.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            pooled = self._network.get_text_features(**tokens).pooler_output
+        finally:
+            torch.set_num_threads(threads)
         return functional.normalize(pooled, dim=1).numpy()
 
 
