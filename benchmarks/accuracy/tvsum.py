@@ -14,7 +14,7 @@ def videos(data: Path, half: str | None = None) -> pd.DataFrame:
 
 
 def ratings(data: Path) -> dict[str, pd.DataFrame]:
-    """For each video, a table with a row for each shot, by its middle in seconds, and a column for each rater."""
+    """For each video, a row for each shot, by its middle in seconds, and a column for each rater."""
     table = pd.read_csv(data / "tvsum/ratings.csv")
     table["middle"] = (table.start + table.end) / 2
     return {

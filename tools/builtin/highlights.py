@@ -10,7 +10,10 @@ from clipgist.encoders.weights import EMBED_WEIGHTS, packaged
 
 
 def build(data: Path, work: Path, out: Path) -> None:
-    prompts = json.loads(packaged("highlights.json").read_text())["trained_on"]["settings"]["prompts"]
+    settings = json.loads(packaged("highlights.json").read_text())["trained_on"]["settings"]
     encoder = networks.query_encoder(EMBED_WEIGHTS)
-    tensors = {group: encoder.encode(texts) for group, texts in prompts.items()}
+    tensors = {
+        group: settings["gains"][group] * encoder.encode(texts)
+        for group, texts in settings["prompts"].items()
+    }
     (out / "highlights.safetensors").write_bytes(safetensors.numpy.save(tensors))

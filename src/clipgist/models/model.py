@@ -30,7 +30,7 @@ from clipgist.models import builtin, folder
 from clipgist.models.card import FOOTAGE_TENSORS, ModelCard
 from clipgist.models.kinds.base import EncodedClip, ModelKind
 from clipgist.models.kinds.registry import MODEL_KINDS
-from clipgist.models.scores import Attention, ClipScore, ScoreOptions, VideoScore
+from clipgist.models.scores import Attention, ClipScore, Query, ScoreOptions, VideoScore
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
 from clipgist.settings.builtin import HIGHLIGHTS, MAX_QUERY_CHARACTERS
@@ -101,7 +101,7 @@ class Model:
         Raises:
             VideoError: Nothing of the video could be scored.
         """
-        options = self.options(caption, self._query_for(video, query))
+        options = self._options_for(video, caption, query)
         return self._run(video, fps, _Pass(name, threads, options, pictures=False, progress=progress))
 
     def attention(
@@ -126,7 +126,7 @@ class Model:
             query: What to look for, as `score` takes it.
             progress: Called after each clip, with the seconds of video that are done.
         """
-        options = self.options(caption, self._query_for(video, query))
+        options = self._options_for(video, caption, query)
         options = options._replace(attention=True, reverse=reverse)
         return self._run(video, fps, _Pass(None, None, options, pictures, progress))
 
@@ -135,16 +135,19 @@ class Model:
         captions = tuple(filter(None, map(str.strip, [caption] if isinstance(caption, str) else caption)))
         if captions and not self.card.reads_captions:
             raise UsageError(f"the model {self.name} does not read captions; that takes --captions input")
-        query = " ".join(storage.printable(query).split())
+        query = _tidied(query)
         if query and not self.scorer_class.reads_query:
             raise UsageError(f"the model {self.name} does not take a query; {HIGHLIGHTS} does")
         if len(query) > MAX_QUERY_CHARACTERS:
             raise UsageError(f"a query may have at most {MAX_QUERY_CHARACTERS:,} characters")
-        return ScoreOptions(captions=captions, query=query)
+        return ScoreOptions(captions=captions, query=Query(query) if query else None)
 
-    def default_query(self, location: str) -> str:
-        """Return a video file's title, if it has one and the model can use it."""
-        return title_of(location)[:MAX_QUERY_CHARACTERS] if self.scorer_class.reads_query else ""
+    def title_query(self, location: str, title: str | None = None) -> Query | None:
+        """Return a video's title as a query, if the model takes one. By default it is in the .info.json."""
+        if not self.scorer_class.reads_query:
+            return None
+        text = _tidied(title or title_of(location))[:MAX_QUERY_CHARACTERS]
+        return Query(text, is_title=True) if text else None
 
     @property
     def scorer_class(self) -> type[ModelKind]:
@@ -257,7 +260,7 @@ class Model:
             attention_kind="contribution" if is_flat else self.scorer.attention_kind,
             attention_by_frame=self.scorer.attends_by_frame,
             frame_stats=end.frame_stats,
-            query=options.query,
+            query=options.query.text if options.query else "",
         )
 
     @cached_property
@@ -293,10 +296,11 @@ class Model:
     def _routed_locally(self) -> Self:
         return self.routed(networks.has_gpu)
 
-    def _query_for(self, video: PathLike | ArrayLike, query: str | None) -> str:
+    def _options_for(self, video: PathLike | ArrayLike, caption: Caption, query: str | None) -> ScoreOptions:
+        options = self.options(caption, query or "")
         if query is None and isinstance(video, str | os.PathLike):
-            return self.default_query(storage.absolute(os.fspath(video)))
-        return query or ""
+            return options._replace(query=self.title_query(storage.absolute(os.fspath(video))))
+        return options
 
     def _run(self, video: PathLike | ArrayLike, fps: float | None, asked: _Pass) -> VideoScore:
         if isinstance(video, str | os.PathLike):
@@ -336,6 +340,11 @@ class Model:
         return self.sum_up(
             asked.name or storage.printable(posixpath.basename(location)), location, clips, end, options
         )
+
+
+def _tidied(text: str) -> str:
+    """Return text on one line, and as valid Unicode, which an argument or a JSON string need not be."""
+    return " ".join(text.encode(errors="replace").decode().split())
 
 
 def _pooled(row: Row, feature: Feature) -> Row:

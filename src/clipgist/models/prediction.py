@@ -25,7 +25,7 @@ from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.models.seen import find_seen
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
-from clipgist.settings.builtin import HIGHLIGHTS, MAX_QUERY_CHARACTERS
+from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.store.card import clip_differences
 from clipgist.store.curves import Curves, read_heatmaps
 from clipgist.store.output_kinds import PREDICTIONS, VIDEO_PREDICTIONS
@@ -167,14 +167,12 @@ def _queries(store: Store, model: Model, query: str | None, video_ids: NDArray[A
     """Return what to look for in each clip: the query, or without one the title of its video."""
     if query is not None:
         return np.full(len(video_ids), model.options(query=query).query, object)
-    titles = {video_id: stored.heatmap.title or "" for video_id, stored in read_heatmaps(store).items()}
-    for file in store.inputs():
-        if not titles.get(file.video_id):
-            titles[file.video_id] = model.default_query(storage.absolute(file.source))
+    titles = {video_id: stored.heatmap.title for video_id, stored in read_heatmaps(store).items()}
     queries = {
-        name: model.options(query=title[:MAX_QUERY_CHARACTERS]).query for name, title in titles.items()
+        file.video_id: model.title_query(storage.absolute(file.source), titles.get(file.video_id))
+        for file in store.inputs()
     }
-    return np.array([queries.get(video_id, "") for video_id in video_ids], object)
+    return np.array([queries.get(video_id) for video_id in video_ids], object)
 
 
 def score_clips(store: Store, curves: Curves, model: Model, query: str | None = None) -> Scores:

@@ -29,14 +29,22 @@ AttentionKind = Literal["contribution", "attention", "gaze"]
 1, or the predicted shares of people's gaze, which add up to 1 too."""
 
 
+@dataclass(frozen=True)
+class Query:
+    """Holds a text that a video's best moments should show."""
+
+    text: str
+    is_title: bool = False
+    """Whether it is only the video's title, which counts for less than what a user asks for."""
+
+
 class ScoreOptions(NamedTuple):
     """Says what is asked of a model besides the video."""
 
     attention: bool = False
     reverse: bool = False
     captions: tuple[str, ...] = ()
-    query: str = ""
-    """A text that the moments should show."""
+    query: Query | None = None
 
 
 @dataclass(frozen=True)

@@ -128,4 +128,5 @@ def from_arrays(arrays: Arrays, name: str, video: VideoFixations, max_frames: in
 
 def trained_on(model: Model, videos: Sequence[VideoFixations]) -> list[bool]:
     """Return, for each video, whether it shares footage with the model's training videos."""
-    return find_seen_files([video.location for video in videos], model.card, model.tensors)
+    card = model.card.model_copy(update={"seen": model.scorer.attention_learnt_from()})
+    return find_seen_files([video.location for video in videos], card, model.tensors)

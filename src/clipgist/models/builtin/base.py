@@ -1,5 +1,6 @@
 """What the built-in models share: they score each frame's `embed` vector, and show predicted gaze."""
 
+import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from clipgist.arrays import Floats, Indices
 from clipgist.encoders import networks
-from clipgist.encoders.weights import Weights
+from clipgist.encoders.weights import Weights, packaged
 from clipgist.errors import UsageError
 from clipgist.features.base import Feature, Row, steps_of
 from clipgist.features.registry import read_features
+from clipgist.models.card import SeenVideo
 from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores
-from clipgist.models.scores import Attention, ScoreOptions
+from clipgist.models.scores import Attention, Query, ScoreOptions
 from clipgist.models.settings import TrainSettings
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix, Vectors
@@ -42,6 +44,12 @@ def unit(vectors: NDArray[np.floating]) -> Floats:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
+def seen_by(name: str) -> list[SeenVideo]:
+    """Return the files to which some built-in weights were fitted."""
+    samples = json.loads(packaged(f"{name}.seen.json").read_bytes())
+    return [SeenVideo(video_id=file, name=file, seconds=0, sample=sample) for file, sample in samples.items()]
+
+
 class Builtin(ModelKind):
     """Gives a clip the mean score of its frames. So it suits a store with clips and steps of any length."""
 
@@ -49,7 +57,7 @@ class Builtin(ModelKind):
     suits_any_clips: ClassVar = True
 
     @abstractmethod
-    def score_frames(self, vectors: NDArray[np.floating], query: str = "") -> Floats:
+    def score_frames(self, vectors: NDArray[np.floating], query: Query | None = None) -> Floats:
         """Return a score for each of N x D `embed` vectors."""
 
     def in_context(self, scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
@@ -72,6 +80,9 @@ class Builtin(ModelKind):
         scores = self.score_frames(np.stack([row["features"] for row in rows]), options.query)
         kept = ({name: value for name, value in row.items() if name != "features"} for row in rows)
         return [row | {"score": score} for row, score in zip(kept, scores, strict=True)]
+
+    def attention_learnt_from(self) -> Sequence[SeenVideo]:
+        return seen_by("gaze")
 
     def video_tensors(self) -> dict[str, NDArray[np.floating]]:
         return {}
@@ -121,7 +132,7 @@ class Builtin(ModelKind):
 
     def _clip_scores(self, vectors: Vectors, table: str, clips: ClipColumns) -> Floats:
         clip_ids = clips["clip_id"].tolist()
-        queries = clips.get("query", np.full(len(clip_ids), "", object))
+        queries = clips.get("query", np.full(len(clip_ids), None))
 
         def score(frames: Matrix, places: Indices) -> Matrix:
             scores = np.empty((len(frames), 1), np.float32)

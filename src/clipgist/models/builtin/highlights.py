@@ -11,32 +11,35 @@ from clipgist.arrays import Floats
 from clipgist.encoders import networks
 from clipgist.encoders.weights import Weights
 from clipgist.models.builtin.base import Builtin, unit
+from clipgist.models.scores import Query
 
-# A difference of cosines times this is the log of the odds.
-_INTEREST_GAIN = 40
-_FILLER_GAIN = 100
+SMOOTHING_SECONDS = 1.5
+# Each unit of cosine above that of an unrelated text adds this much to the log of the odds.
 _QUERY_GAIN = 30
-_UNRELATED_COSINE = 0.03
-SMOOTHING_SECONDS = 2
+_TITLE_GAIN = 12
+_UNRELATED_COSINE = 0.06
+# Where the prompts for footage and for filler are tied, a frame is more likely footage.
+_FOOTAGE_LOG_ODDS = 1
 
 
 def score_frames(
-    vectors: NDArray[np.floating], prompts: Mapping[str, NDArray[np.floating]], query: Floats | None = None
+    vectors: NDArray[np.floating], prompts: Mapping[str, NDArray[np.floating]], boosts: Floats | float = 0
 ) -> Floats:
     """Return a score from 0 to 1 for each of N x D `embed` vectors.
 
+    It is the chance that a frame is eventful and not dull, times the chance that it is footage and not
+    filler such as a title. Trained models hold a copy of `prompts`, so this rule must never change.
+
     Args:
         vectors: The frames' vectors, of any length.
-        prompts: The model's tensors. Each holds the unit vectors of one group of prompts.
-        query: The unit vector of a text that the frames should show.
+        prompts: A matrix for each group of prompts, scaled so that it gives log odds for a unit vector.
+        boosts: What to add to each frame's log odds of being eventful.
     """
     frames = unit(vectors)
-    cosines = {group: frames @ matrix.T for group, matrix in prompts.items()}
-    odds = _INTEREST_GAIN * (cosines["eventful"].mean(axis=1) - cosines["dull"].mean(axis=1))
-    if query is not None:
-        odds += _QUERY_GAIN * (frames @ query - _UNRELATED_COSINE)
-    is_footage = _sigmoid(_FILLER_GAIN * (cosines["footage"].max(axis=1) - cosines["filler"].max(axis=1)))
-    return is_footage * _sigmoid(odds)
+    matches = {group: frames @ matrix.T for group, matrix in prompts.items()}
+    eventful = matches["eventful"].mean(axis=1) - matches["dull"].mean(axis=1) + boosts
+    footage = matches["footage"].max(axis=1) - matches["filler"].max(axis=1) + _FOOTAGE_LOG_ODDS
+    return _sigmoid(eventful) * _sigmoid(footage)
 
 
 def smooth(scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
@@ -65,8 +68,12 @@ class Highlights(Builtin):
     kind: ClassVar = "prompts"
     reads_query: ClassVar = True
 
-    def score_frames(self, vectors: NDArray[np.floating], query: str = "") -> Floats:
-        return score_frames(vectors, self.tensors, _encode(self.encoder, query) if query else None)
+    def score_frames(self, vectors: NDArray[np.floating], query: Query | None = None) -> Floats:
+        if query is None:
+            return score_frames(vectors, self.tensors)
+        relevance = unit(vectors) @ _encode(self.encoder, query.text) - _UNRELATED_COSINE
+        gain = _TITLE_GAIN if query.is_title else _QUERY_GAIN
+        return score_frames(vectors, self.tensors, gain * relevance)
 
     def in_context(self, scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
         return smooth(scores, centres_s, is_closing)
@@ -78,4 +85,4 @@ def _encode(weights: Weights, query: str) -> Floats:
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(values / 2)
+    return np.asarray(np.exp(-np.logaddexp(0, -values)))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from clipgist.arrays import Floats
 from clipgist.models.builtin.base import Builtin, unit
+from clipgist.models.scores import Query
 
 
 class Memorability(Builtin):
@@ -14,5 +15,5 @@ class Memorability(Builtin):
 
     kind: ClassVar = "ridge"
 
-    def score_frames(self, vectors: NDArray[np.floating], query: str = "") -> Floats:
+    def score_frames(self, vectors: NDArray[np.floating], query: Query | None = None) -> Floats:
         return np.clip(unit(vectors) @ self.tensors["weights"] + self.tensors["bias"], 0, 1)

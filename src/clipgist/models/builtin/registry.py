@@ -6,7 +6,7 @@ import safetensors.numpy
 
 from clipgist.encoders.weights import packaged
 from clipgist.errors import UsageError
-from clipgist.models.builtin.base import Builtin
+from clipgist.models.builtin.base import Builtin, seen_by
 from clipgist.models.builtin.highlights import Highlights
 from clipgist.models.builtin.memorability import Memorability
 from clipgist.models.card import ModelCard
@@ -29,4 +29,5 @@ def load(name: str) -> tuple[ModelCard, Tensors]:
     card = ModelCard.model_validate_json(packaged(f"{stem}.json").read_bytes())
     weights = packaged(f"{stem}.safetensors").read_bytes()
     card_id = id_of(card.model_dump(exclude_unset=True) | {"weights": hashlib.sha256(weights).hexdigest()})
-    return card.model_copy(update={"id": card_id}), safetensors.numpy.load(weights)
+    seen = seen_by(stem) if card.trained_on.videos else []
+    return card.model_copy(update={"id": card_id, "seen": seen}), safetensors.numpy.load(weights)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from clipgist.arrays import Floats
 from clipgist.evaluation.derived import DerivedVectors, lengths_of
 from clipgist.features.base import Feature, Row, split_pathway, steps_of
-from clipgist.models.card import ModelCard
+from clipgist.models.card import ModelCard, SeenVideo
 from clipgist.models.folder import Tensors
 from clipgist.models.scores import Attention, AttentionKind, ScoreOptions
 from clipgist.models.settings import TrainSettings
@@ -72,7 +72,7 @@ class ModelKind(Protocol):
     """Whether its default target is replay or memorability, in a store that has both."""
     attention_kind: ClassVar[AttentionKind] = "contribution"
     reads_query: ClassVar[bool] = False
-    """Whether it takes a text to look for: `options.query`, or the column `query` of a store's clips."""
+    """Whether it takes a `Query`: `options.query`, or the column `query` of a store's clips."""
     suits_any_clips: ClassVar[bool] = False
     """Whether it can score a store whose clips are not as long as its own."""
     paper_tables: ClassVar[Mapping[str, Sequence[Any]]] = {}
@@ -127,6 +127,10 @@ class ModelKind(Protocol):
     def attends_by_frame(self) -> bool:
         """Whether its attention belongs on the video's frames, and not on each clip's average image."""
         return any(map(steps_of, self.features.values()))
+
+    def attention_learnt_from(self) -> Sequence[SeenVideo]:
+        """Return the videos to which its maps were fitted, which are usually those of its scores."""
+        return self.card.seen
 
     def load(self) -> None:
         """Build now whatever its first `reduce` would wait for."""
