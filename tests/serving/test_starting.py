@@ -29,7 +29,7 @@ def test_what_is_wrong_is_said_before_ray_starts(tmp_path, model, monkeypatch):
     twin = shutil.copytree(model, tmp_path / model.name)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for arguments, message in [
-            ([], "--model is needed"),
+            (["--model", "builtin:replay"], "the built-in ones are"),
             (["--model", model, tmp_path], "is not a model"),
             (["--model", model, "--model", twin], "two models are called 'replay'"),
             (["--model", model, "--port", taken.getsockname()[1]], "cannot listen on 127.0.0.1"),
