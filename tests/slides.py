@@ -24,7 +24,9 @@ def card(*lines):
 
 def slides():
     colours = [(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1)]
-    portrait = cv2.imread(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)), cv2.IMREAD_COLOR_RGB)
+    portrait = cv2.imread(
+        str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)), cv2.IMREAD_COLOR_RGB
+    )
     pictures = {
         "bars": np.repeat(191 * np.array([colours], np.uint8), 64, axis=1),
         "title": card("A Red Flower"),

@@ -17,11 +17,12 @@ PAGE = Path(__file__).parents[2] / "docs/accuracy.md"
 OPENING = """\
 # Accuracy
 
-These figures compare clipgist with what real people did. `make bench-accuracy DATA=FOLDER` writes this page from the
-[public data sets](../CONTRIBUTING.md#real-data). The brackets hold 95% intervals, from resampling videos or pictures.
+These figures compare clipgist with what real people did. `make bench-accuracy DATA=FOLDER` writes this
+page from the [public data sets](../CONTRIBUTING.md#real-data). The brackets hold 95% intervals, from
+resampling videos or pictures.
 
-**TVSum rates importance, which is related to replay but is not replay.** We have no video paired with a real most-replayed
-curve, so how well any model here foretells replay is still unmeasured.
+**TVSum rates importance, which is related to replay but is not replay.** We have no video paired with a
+real most-replayed curve, so how well any model here foretells replay is still unmeasured.
 """
 
 

@@ -10,15 +10,16 @@ from benchmarks.accuracy.results import Row, Table, resampled
 from tools.builtin import gaze_data
 
 METHOD = """\
-`clipgist gaze --model builtin:highlights` compares predicted gaze with people's fixations. NSS is the mean of the
-standardised map at the fixations, so a map that knows nothing gets 0. The centre prior is a blob in the middle of the
-picture. """
+`clipgist gaze --model builtin:highlights` compares predicted gaze with people's fixations. NSS is the
+mean of the standardised map at the fixations, so a map that knows nothing gets 0. The centre prior is a
+blob in the middle of the picture. """
 OSIE = """\
-OSIE (Xu and others, Journal of Vision 2014) has 700 photographs with the fixations of 15 viewers. The last 100 are
-measured, and played no part in fitting or in any choice."""
+OSIE (Xu and others, Journal of Vision 2014) has 700 photographs with the fixations of 15 viewers. The
+last 100 are measured, and played no part in fitting or in any choice."""
 HEVC = """\
-The HEVC eye-tracking set (Xu and others, IEEE TIP 2017) has 33 videos with the fixations of 32 viewers. The 22 that played
-no part in fitting or in any choice are measured, at each frame that the model sees, which is one every 2 s."""
+The HEVC eye-tracking set (Xu and others, IEEE TIP 2017) has 33 videos with the fixations of 32 viewers.
+The 22 that played no part in fitting or in any choice are measured, at each frame that the model sees,
+which is one every 2 s."""
 
 
 def compared(fixations: pd.DataFrame, folder: Path, out: Path) -> list[Row]:
@@ -37,10 +38,13 @@ def compared(fixations: pd.DataFrame, folder: Path, out: Path) -> list[Row]:
 
 
 def times_centre(out: Path) -> Row:
-    videos = pd.read_csv(out / "tables/videos.csv").pivot(index="video", columns="comparison", values="nss")
+    videos = pd.json_normalize(json.loads((out / "results.json").read_text())["videos"])
     label = "**Predicted gaze, as a multiple of the centre prior**"
     return resampled(
-        label, lambda model, centre: model.mean() / centre.mean(), videos.model_human, videos.centre_prior
+        label,
+        lambda model, centre: model.mean() / centre.mean(),
+        videos.model_human_nss,
+        videos.centre_prior_nss,
     )
 
 

@@ -11,11 +11,12 @@ from benchmarks.accuracy.commands import clipgist, tvsum_store
 from benchmarks.accuracy.results import Table, mean_row
 
 METHOD = """\
-TVSum (Song and others, CVPR 2015) has 50 videos, in which 20 people rated every 2 s for importance. The copy that was
-measured has 3 frames a second at 224x224 pixels. `clipgist extract` and `clipgist predict` score each video, and Kendall's
-tau is taken against each rater and then averaged, as is published. Tau is 1 for the same order and 0 for an unrelated one.
-The prompts were chosen on 25 of the videos, the `dev` half. The other 25, the `test` half, played no part in any choice.
-Position alone is the mean of the other half's ratings at the same share of the way through."""
+TVSum (Song and others, CVPR 2015) has 50 videos, in which 20 people rated every 2 s for importance. The
+copy that was measured has 3 frames a second at 224x224 pixels. `clipgist extract` and `clipgist predict`
+score each video, and Kendall's tau is taken against each rater and then averaged, as is published. Tau is
+1 for the same order and 0 for an unrelated one. The prompts were chosen on 25 of the videos, the `dev`
+half. The other 25, the `test` half, played no part in any choice. Position alone is the mean of the other
+half's ratings at the same share of the way through."""
 
 
 def predicted(store: Path, out: Path, *options) -> pd.DataFrame:

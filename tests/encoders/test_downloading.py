@@ -26,10 +26,14 @@ for _ in range(2):
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         if "/tree/" in self.path:
-            listed = [{"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in FILES.items()]
+            listed = [
+                {"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in FILES.items()
+            ]
             body = json.dumps(listed).encode()
         elif self.path.startswith("/api/"):
-            body = json.dumps({"id": "some/encoder", "sha": COMMIT, "siblings": [{"rfilename": n} for n in FILES]}).encode()
+            body = json.dumps(
+                {"id": "some/encoder", "sha": COMMIT, "siblings": [{"rfilename": n} for n in FILES]}
+            ).encode()
         else:
             body = FILES[self.path.rpartition("/")[2]]
         self.send_response(200)

@@ -149,12 +149,19 @@ def test_gaze_knows_the_files_that_it_learnt_from(tmp_path, monkeypatch, film):
     (tmp_path / "images").mkdir()
     for name in FOOTAGE[:2]:
         cv2.imwrite(str(tmp_path / f"images/{name}.png"), slides()[name][..., ::-1])
-    (tmp_path / "gaze.seen.json").write_text(json.dumps({"x": sample_of(str(tmp_path / "images/temple.png"))}))
+    (tmp_path / "gaze.seen.json").write_text(
+        json.dumps({"x": sample_of(str(tmp_path / "images/temple.png"))})
+    )
     monkeypatch.setattr(base, "packaged", lambda name: tmp_path / name)
     rows = [f"{name}.png,{viewer},{160 + viewer},80" for name in FOOTAGE[:2] for viewer in range(4)]
     (tmp_path / "looks.csv").write_text("\n".join(["image,viewer,x,y", *rows]))
-    results = clipgist.gaze(tmp_path / "looks.csv", tmp_path / "images", tmp_path / "out", model="builtin:highlights")
-    assert {row["video"]: row["trained_on"] for row in results["videos"]} == {"temple.png": True, "portrait.png": False}
+    results = clipgist.gaze(
+        tmp_path / "looks.csv", tmp_path / "images", tmp_path / "out", model="builtin:highlights"
+    )
+    assert {row["video"]: row["trained_on"] for row in results["videos"]} == {
+        "temple.png": True,
+        "portrait.png": False,
+    }
     assert results["model_human_unseen"]["nss"] > 2 * results["centre_prior"]["nss"]
     assert "predicted gaze" in (tmp_path / "out/report.html").read_text()
 

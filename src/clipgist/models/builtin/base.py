@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clipgist.arrays import Floats, Indices
+from clipgist.arrays import Floats, Indices, Mask
 from clipgist.encoders import networks
 from clipgist.encoders.weights import Weights, packaged
 from clipgist.errors import UsageError
+from clipgist.evaluation.timeline import Timeline
 from clipgist.features.base import Feature, Row, steps_of
 from clipgist.features.registry import read_features
 from clipgist.models.card import SeenVideo
@@ -60,8 +61,8 @@ class Builtin(ModelKind):
     def score_frames(self, vectors: NDArray[np.floating], query: Query | None = None) -> Floats:
         """Return a score for each of N x D `embed` vectors."""
 
-    def in_context(self, scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
-        """Return one video's clip scores, once each has been seen beside its neighbours."""
+    def in_context(self, scores: Floats, timeline: Timeline) -> Floats:
+        """Return the clips' scores, once each has been seen beside its neighbours."""
         return scores
 
     @classmethod
@@ -89,10 +90,13 @@ class Builtin(ModelKind):
 
     def score_video(self, clips: Sequence[EncodedClip], options: ScoreOptions) -> Scores:
         frames = [clip.rows[self.card.pathways[0]] for clip in clips]
-        scores = self.in_context(
-            np.array([np.mean([row["score"] for row in rows]) for rows in frames]),
+        timeline = _timeline(
+            np.zeros(len(clips), np.intp),
             np.array([(clip.start_s + clip.end_s) / 2 for clip in clips]),
             np.array([clip.closing for clip in clips]),
+        )
+        scores = self.in_context(
+            np.array([np.mean([row["score"] for row in rows]) for rows in frames]), timeline
         )
         return Scores(scores, list(map(_gaze, frames)) if options.attention else None)
 
@@ -104,12 +108,9 @@ class Builtin(ModelKind):
                 f"read. Add it with `clipgist extract VIDEOS --out {store.location} --features embed`"
             )
         scores = self._clip_scores(Vectors(store), table, clips)
-        centres = (clips["start_s"] + clips["end_s"]) / 2
-        rows = np.flatnonzero(~np.isnan(scores))
-        video_ids = clips["video_id"][rows]
-        for video in np.split(rows, np.flatnonzero(video_ids[1:] != video_ids[:-1]) + 1):
-            scores[video] = self.in_context(scores[video], centres[video], np.zeros(len(video), bool))
-        return Scores(scores)
+        videos = np.unique(clips["video_id"], return_inverse=True)[1]
+        timeline = _timeline(videos, (clips["start_s"] + clips["end_s"]) / 2, np.zeros(len(scores), bool))
+        return Scores(self.in_context(scores, timeline))
 
     def table_in(self, store: Store) -> str | None:
         """Return the table of a store that it can read, at the step nearest to its own, if there is one."""
@@ -142,6 +143,11 @@ class Builtin(ModelKind):
             return scores
 
         return vectors.mapped_by_place(table, clip_ids, score)[:, 0].astype(float)
+
+
+def _timeline(videos: Indices, centres_s: Floats, is_closing: Mask) -> Timeline:
+    """Return the clips' times without their videos' lengths, since no built-in model goes by position."""
+    return Timeline(videos, centres_s, np.full(len(videos), np.nan), is_closing, np.zeros(len(videos), bool))
 
 
 def _gaze(rows: Sequence[Row]) -> Attention:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from clipgist.arrays import Floats
 from clipgist.encoders import networks
 from clipgist.encoders.weights import Weights
+from clipgist.evaluation.timeline import Timeline
 from clipgist.models.builtin.base import Builtin, unit
 from clipgist.models.scores import Query
 
@@ -42,26 +43,6 @@ def score_frames(
     return _sigmoid(eventful) * _sigmoid(footage)
 
 
-def smooth(scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
-    """Average each of one video's clip scores with its neighbours', by a Gaussian over time.
-
-    A store does not hold the closing clip, so that one moves no other's score.
-    """
-    sums = scores.copy()
-    totals = np.ones(len(scores))
-    for shift in range(1, len(scores)):
-        gaps = (centres_s[shift:] - centres_s[:-shift]) / SMOOTHING_SECONDS
-        if gaps.min() > 4:
-            break
-        weights = np.exp(-0.5 * gaps**2)
-        sums[shift:] += weights * scores[:-shift]
-        totals[shift:] += weights
-        weights[is_closing[shift:]] = 0
-        sums[:-shift] += weights * scores[shift:]
-        totals[:-shift] += weights
-    return sums / totals
-
-
 class Highlights(Builtin):
     """Holds its prompts' vectors as its weights, so that only a query needs the text encoder."""
 
@@ -75,8 +56,8 @@ class Highlights(Builtin):
         gain = _TITLE_GAIN if query.is_title else _QUERY_GAIN
         return score_frames(vectors, self.tensors, gain * relevance)
 
-    def in_context(self, scores: Floats, centres_s: Floats, is_closing: NDArray[np.bool_]) -> Floats:
-        return smooth(scores, centres_s, is_closing)
+    def in_context(self, scores: Floats, timeline: Timeline) -> Floats:
+        return timeline.smoothed(scores[:, None], SMOOTHING_SECONDS)[:, 0]
 
 
 @lru_cache(1024)

@@ -31,4 +31,6 @@ def load(name: str) -> tuple[ModelCard, Tensors]:
     weights = packaged(f"{stem}.safetensors").read_bytes()
     card_id = id_of(card.model_dump(exclude_unset=True) | {"weights": hashlib.sha256(weights).hexdigest()})
     seen = seen_by(stem) if card.trained_on.videos else []
-    return card.model_copy(update={"id": card_id, "seen": seen, "about": about}), safetensors.numpy.load(weights)
+    return card.model_copy(update={"id": card_id, "seen": seen, "about": about}), safetensors.numpy.load(
+        weights
+    )
