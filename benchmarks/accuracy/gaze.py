@@ -43,8 +43,8 @@ def times_centre(out: Path) -> Row:
     return resampled(
         label,
         lambda model, centre: model.mean() / centre.mean(),
-        videos.model_human_nss,
-        videos.centre_prior_nss,
+        videos["model_human.nss"],
+        videos["centre_prior.nss"],
     )
 
 

@@ -49,7 +49,7 @@ def by_slide(store, **options):
 def test_titles_credits_black_and_colour_bars_are_no_highlights(result):
     scores = {name: clip.score for name, clip in zip(ORDER, result.clips, strict=True)}
     filler = max(score for name, score in scores.items() if name not in FOOTAGE)
-    assert filler < 0.6 * min(scores[name] for name in FOOTAGE)
+    assert filler < 0.2 * min(scores[name] for name in FOOTAGE)
     assert {ORDER[round(clip.start_s / 2)] for clip in result.pictured_clips()} <= set(FOOTAGE)
 
 
@@ -72,7 +72,7 @@ def test_a_query_moves_the_best_moment_but_not_onto_a_title_that_spells_it(store
     for query, wanted in (("A red flower", "flower"), ("a Chinese temple by a lake", "temple")):
         scores = by_slide(store, query=query)
         assert max(scores, key=scores.get) == wanted
-        assert scores["title"] < 0.4 * scores[wanted]
+        assert scores["title"] < 0.2 * scores[wanted]
 
 
 def test_a_title_is_a_weaker_query_in_a_file_and_in_a_store(tmp_path, film, store):

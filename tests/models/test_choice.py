@@ -168,6 +168,12 @@ def test_it_starts_from_the_built_in_model_passes_it_and_keeps_a_copy(tmp_path, 
 def test_the_formula_that_trained_models_share_with_the_built_in_one_stays_as_it_is():
     """A trained model holds the prompts, and not this. To change it, give the old one a name and keep it."""
     random = np.random.default_rng(0)
-    prompts = {name: random.normal(0, 0.01, (2, 4)) for name in ("eventful", "dull", "footage", "filler")}
-    scores = builtin.highlights.score_frames(random.normal(size=(3, 4)), prompts)
-    assert scores == pytest.approx([0.488574, 0.508045, 0.434249], abs=1e-6)
+    prompts = {name: random.normal(size=(2, 4)) for name in ("eventful", "dull", "footage", "filler")}
+    vector = random.normal(size=4)
+    eventful, dull, footage, filler = (
+        matrix @ vector / np.linalg.norm(vector) for matrix in prompts.values()
+    )
+    expected = (
+        1 / (1 + np.exp(dull.mean() - eventful.mean())) / (1 + np.exp(filler.max() - footage.max() - 1))
+    )
+    assert builtin.highlights.score_frames(vector[None], prompts) == pytest.approx([expected], abs=1e-6)

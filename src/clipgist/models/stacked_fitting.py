@@ -176,7 +176,7 @@ class _Fitter:
         """Return the built-in model's scores as shares, which no label has a part in."""
         prompts = starting.highlights().tensors
         scores = self._vectors.mapped(start.pathway, self._clip_ids, partial(starting.score_frames, prompts))
-        smooth = self.problem.timeline.smoothed(scores.astype(float), start.smoothing_seconds)[:, 0]
+        smooth = starting.smoothed(start, scores.astype(float), self.problem.timeline)[:, 0]
         usual = float(np.nanmean(smooth))
         shares = smooth - usual
         return CrossFit(defaultdict(lambda: shares), np.nan_to_num(shares), np.ones(1), None, usual)

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from clipgist.arrays import Floats
 from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.derived import DerivedVectors
+from clipgist.evaluation.timeline import Timeline
 from clipgist.models import builtin
 from clipgist.models.builtin import highlights as prompts
 from clipgist.models.builtin.base import Builtin
@@ -34,6 +36,11 @@ def start_for(store: Store) -> Start | None:
 def score_frames(tensors: Tensors, vectors: Matrix) -> Matrix:
     """Return the N x 1 scores of N frames, by a copy of the built-in model's tensors."""
     return np.asarray(prompts.score_frames(vectors, tensors)[:, None], np.float32)
+
+
+def smoothed(start: Start, scores: Floats, timeline: Timeline) -> Floats:
+    """Return clips x 1 scores from `score_frames`, averaged over time as the built-in model's are."""
+    return prompts.smooth(scores, timeline, start.smoothing_seconds)
 
 
 def with_builtin_scores(corpus: Corpus, vectors: DerivedVectors) -> Corpus:

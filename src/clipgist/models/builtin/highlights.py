@@ -43,6 +43,11 @@ def score_frames(
     return _sigmoid(eventful) * _sigmoid(footage)
 
 
+def smooth(scores: Floats, timeline: Timeline, seconds: float) -> Floats:
+    """Average clips x 1 scores with their neighbours'. None is more than doubled, so filler stays near 0."""
+    return np.minimum(timeline.smoothed(scores, seconds), 2 * scores)
+
+
 class Highlights(Builtin):
     """Holds its prompts' vectors as its weights, so that only a query needs the text encoder."""
 
@@ -57,7 +62,7 @@ class Highlights(Builtin):
         return score_frames(vectors, self.tensors, gain * relevance)
 
     def in_context(self, scores: Floats, timeline: Timeline) -> Floats:
-        return timeline.smoothed(scores[:, None], SMOOTHING_SECONDS)[:, 0]
+        return smooth(scores[:, None], timeline, SMOOTHING_SECONDS)[:, 0]
 
 
 @lru_cache(1024)

@@ -19,7 +19,7 @@ from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scor
 from clipgist.models.regridding import regrid
 from clipgist.models.scores import Attention, ScoreOptions
 from clipgist.models.settings import TrainSettings
-from clipgist.models.starting import score_frames
+from clipgist.models.starting import score_frames, smoothed
 from clipgist.settings.corpus import CorpusSettings
 from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix, Vectors
@@ -216,9 +216,7 @@ class Ridge(ModelKind):
             grid = ClipGrid.from_seconds(cutting.clip_seconds, cutting.stride_seconds, derived.trim_seconds)
             timeline = timeline_of(clips, lengths_s, grid)
             if derived.start:
-                smooth = timeline.smoothed(
-                    readings[derived.start.pathway][:, -1:], derived.start.smoothing_seconds
-                )
+                smooth = smoothed(derived.start, readings[derived.start.pathway][:, -1:], timeline)
                 shares[START] = smooth @ self._weights(START)
             if self._has_context:
                 shares = {
