@@ -9,29 +9,32 @@ import pandas as pd
 from benchmarks.accuracy import tvsum
 from benchmarks.accuracy.commands import clipgist, tvsum_store
 from benchmarks.accuracy.results import Table, mean_row
+from clipgist import load_dataset
 
 FOLDS = 5
 FEWER_VIDEOS = (5, 10, 20)
 METHOD = """\
-TVSum's 50 videos are dealt at random into five folds. For each fold, `clipgist train` learns from the
-raters' mean on the other 40, with its default settings, and `clipgist predict` scores the fold's 10. Tau
-is taken against each rater, as above. How `train` works was decided on the `dev` half alone. The target
-is 0.22, and the goal 0.25. The best published figure that we found is 0.211, on other folds."""
+TVSum's 50 videos are dealt at random into five folds, with those that share footage kept together. For
+each fold, `clipgist train` learns from the raters' mean on the other four, with its default settings, and
+`clipgist predict` scores the fold. Tau is taken against each rater, as above. How `train` works was
+decided on the `dev` half alone. The target is 0.22, and the goal 0.25. The best published figure that we
+found is 0.211, on other folds."""
 CURVE_METHOD = """\
-This learning curve has the same folds, but each model learns from only some of the other 40 videos. A
+This learning curve has the same folds, but each model learns from only some of the other folds' videos. A
 figure is its tau less that of `builtin:highlights` without titles, on the same video."""
 
 
 def held_out_taus(store: Path, rated: dict[str, pd.DataFrame], count: int | None, *options) -> pd.Series:
     """Each video's tau, by a model that learnt from `count` of the videos in the other folds, or from all."""
     random = np.random.default_rng(0)
-    order = random.permutation(sorted(rated))
+    groups = load_dataset(store, features="position").to_pandas().groupby("video_id").group.first()
+    folds = random.permutation(groups.max() + 1)[groups] % FOLDS
     model, blacklist, scores = (store.with_name(f"trained{end}") for end in ("", ".csv", ".parquet"))
     found = []
     for fold in range(FOLDS):
-        held_out = order[fold::FOLDS]
-        learnt = random.permutation(np.setdiff1d(order, held_out))[:count]
-        unused = {"video_id": np.setdiff1d(order, learnt), "start_s": 0, "end_s": 86400}
+        held_out = groups.index[folds == fold]
+        learnt = random.permutation(groups.index[folds != fold])[:count]
+        unused = {"video_id": groups.index.difference(learnt), "start_s": 0, "end_s": 86400}
         pd.DataFrame(unused).to_csv(blacklist, index=False)
         clipgist("train", store, "--out", model, "--blacklist", blacklist, *options)
         clipgist("predict", store, "--model", model, "--out", scores)
@@ -57,8 +60,9 @@ def measure(data: Path, work: Path) -> list[Table]:
         mean_row("`builtin:highlights`, without titles", builtin),
         mean_row("`--features position`", held_out_taus(store, rated, None, "--features", "position")),
     ]
-    by_count = {count: held_out_taus(store, rated, count) for count in FEWER_VIDEOS} | {40: trained}
+    by_count = {count: held_out_taus(store, rated, count) for count in FEWER_VIDEOS}
     curve = [mean_row(f"{count} labelled videos", taus - builtin) for count, taus in by_count.items()]
+    curve.append(mean_row("All of the other folds, about 40", trained - builtin))
     return [
         Table("Highlights after training", METHOD, "Tau", rows),
         Table("", CURVE_METHOD, "Gain in tau", curve),
