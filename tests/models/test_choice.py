@@ -101,6 +101,7 @@ def test_it_learns_from_very_few_videos_or_clips(tmp_path, videos, clips, featur
     assert scores.score.corr(scores.label) > 0.3
 
 
+@pytest.mark.long
 def test_the_study_and_load_dataset_take_them_too(tmp_path):
     curves, vectors = planted("oddness")
     store = write_curve_store(tmp_path / "s", curves, vectors)
@@ -121,12 +122,11 @@ def test_on_real_curves_over_featureless_footage_it_ranks_as_well_as_position_al
     random = np.random.default_rng(0)
     store = write_curve_store(tmp_path / "s", curves, [drift(random, 100, SIZE, 2) for _ in curves])
     card = train(store, tmp_path / "m", progress=False).card
-    print(card.held_out["ranking"]["kendall"], by_position)
     assert card.pathways == ["position"]
     assert card.held_out["ranking"]["kendall"] > by_position - 0.01 > 0.37
 
 
-def audience(folder, count, seed):
+def audience(folder, count, seed, agreement=1):
     """A store whose viewers like what the built-in model does, and one thing that it knows nothing of."""
     scorer = load_model("builtin:highlights").scorer
     prompts = np.concatenate([scorer.tensors[name] for name in sorted(scorer.tensors)])
@@ -135,7 +135,7 @@ def audience(folder, count, seed):
     hidden = [drift(random, CLIPS, len(looks), 1) for _ in range(count)]
     vectors = [one @ (looks - looks.mean(axis=0)) + 50 * prompts.mean(axis=0) for one in hidden]
     curves = [
-        stats.zscore(scorer.score_frames(rows)) + own[:, 0] + random.normal(size=CLIPS)
+        agreement * stats.zscore(scorer.score_frames(rows)) + own[:, 0] + random.normal(size=CLIPS)
         for rows, own in zip(vectors, hidden, strict=True)
     ]
     return write_curve_store(folder / f"s{seed}", curves, vectors, f"s{seed}-"), vectors
@@ -149,7 +149,6 @@ def test_it_starts_from_the_built_in_model_passes_it_and_keeps_a_copy(tmp_path, 
         model = train(audience(tmp_path, count, count)[0], tmp_path / "m", progress=False)
         result = compare(unseen, model, "builtin:highlights")
         gains.append(result.gain)
-    print(gains)
     assert 0 < gains[0] < gains[1]
     assert result.winner == "m"
     assert model.card.derived.start.id == load_model("builtin:highlights").card.id
@@ -163,6 +162,16 @@ def test_it_starts_from_the_built_in_model_passes_it_and_keeps_a_copy(tmp_path, 
     ]
     scores = load_model(tmp_path / "m").scorer.score_video(clips, ScoreOptions()).values
     np.testing.assert_allclose(scores, before[:CLIPS], atol=1e-5)
+
+
+@pytest.mark.long
+def test_the_start_does_not_hold_back_a_model_whose_viewers_disagree_with_it(tmp_path):
+    store, _ = audience(tmp_path, 10, 1, agreement=-1)
+    held_out = train(store, tmp_path / "m", progress=False).card.held_out
+    plain = study(store, tmp_path / "out", experiments=[], progress=False)["headline"]
+    assert held_out["ranking"]["kendall"] > plain["ranking"]["kendall"] - 0.05
+    assert plain["baselines"]["builtin"] == held_out["baselines"]["builtin"]
+    assert "of the built-in model" in (tmp_path / "out/report.html").read_text()
 
 
 def test_the_formula_that_trained_models_share_with_the_built_in_one_stays_as_it_is():

@@ -12,8 +12,6 @@ from clipgist.evaluation.timeline import Timeline
 
 # Distances are taken between random projections of this size, which changes them by about 6%.
 SKETCH_SIZE = 128
-ALONE = np.array([0, 1, 0, 0])
-"""The weights of `share_columns` that give a clip its own share, less its video's."""
 OWN = np.array([0, 1, 0.2, 0.8])
 """About how much of a clip's own share each of `share_columns` holds."""
 

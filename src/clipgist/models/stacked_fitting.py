@@ -7,7 +7,7 @@ inputs costs next to nothing, and all of the choosing is done again inside each 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,22 @@ _RANK_STD = 12**-0.5
 # The built-in model is expected to correlate this well with labels, unless its scores hardly vary.
 _START_CORRELATION = 0.35
 _LEAST_START_STD = 0.05
+
+
+class _Prior(NamedTuple):
+    """Says what is expected of the inputs' weights before any label is seen."""
+
+    videos: float
+    """How many videos it counts for."""
+    share: float
+    """The weight of a stored pathway's share."""
+    in_context: tuple[float, ...]
+    """How an input's weight is spread over `context.share_columns`."""
+
+
+_OWN_FITS = _Prior(videos=1, share=1, in_context=(0, 1, 0, 0))
+# With the default encoder more is known: a blend with the built-in model, smoothed a little, does well.
+_FROM_START = _Prior(videos=12, share=0.6, in_context=(0, 0.6, 0.5, 0))
 
 
 def fit_stacked(data: TrainingData, settings: TrainSettings, inputs: Inputs) -> Fitted:
@@ -98,6 +114,7 @@ class _Fitter:
 
     def __init__(self, data: TrainingData, settings: TrainSettings, inputs: Inputs) -> None:
         self._inputs = inputs
+        self._prior = _FROM_START if inputs.start else _OWN_FITS
         self._vectors = data.vectors
         self._stride_s = data.store.card["clips"]["stride_seconds"]
         self._names = [*inputs.first, *inputs.offered]
@@ -197,11 +214,11 @@ class _Fitter:
             plain[name] = Term(column, np.array([belief]), np.array([[_LEAST * belief, _MOST * belief]]))
             if self._distances and name not in self._vectors.derived:
                 in_context[name] = self._term_in_context(name, values, belief)
-        return Stack(self.problem, held_out, plain, in_context)
+        return Stack(self.problem, held_out, plain, in_context, self._prior.videos)
 
     def _term_in_context(self, name: str, shares: Floats, belief: float) -> Term:
         columns = np.nan_to_num(context.share_columns(self.problem.timeline, shares, self._stride_s))
-        prior = belief * context.ALONE
+        prior = belief * np.array(self._prior.in_context)
         lowest = _LEAST * prior
         if name in self._distances:
             columns = np.hstack([columns, self._distances[name][0]])
@@ -218,7 +235,7 @@ class _Fitter:
             return float(_START_CORRELATION * labels.std() / max(shares.std(), _LEAST_START_STD))
         if problem.ranks_moments and name in self._derived([name]):
             return float(labels.std() / _RANK_STD)
-        return 1
+        return self._prior.share
 
 
 def _problem(data: TrainingData, settings: TrainSettings, timeline: Timeline, rows: Indices) -> Problem:

@@ -15,6 +15,7 @@ _TO_ADD = 2
 _TO_KEEP = 1
 _MIN_VIDEOS_TO_CHOOSE = 3
 _LEAST_GAIN = 0.001
+_LEAST_NOISE = 0.05
 
 
 class Term(NamedTuple):
@@ -31,6 +32,7 @@ class Stack:
     """Blends inputs on the clips outside one held-out fold, or on all if that is None.
 
     `plain` has each input's term by itself, and `in_context` the term that it has where `context` is chosen.
+    The terms' priors count for as much as `prior_videos` videos whose labels are all noise.
     """
 
     def __init__(
@@ -39,7 +41,9 @@ class Stack:
         held_out: int | None,
         plain: Mapping[str, Term],
         in_context: Mapping[str, Term],
+        prior_videos: float,
     ) -> None:
+        self._prior_videos = prior_videos
         self._problem = problem
         self._plain = plain
         self._in_context = in_context
@@ -127,10 +131,15 @@ class Stack:
         products = rows.T @ rows
         norms = np.sqrt(products.diagonal()[:-1])
         norms[norms < 1e-100] = 1
-        # The prior counts for as much as one video, and so fades as videos are added.
-        pull = np.append(np.full(len(prior) - 1, 1 / len(self._groups)), 1e-9)
-        factor = linalg.cholesky(products[:-1, :-1] / np.outer(norms, norms) + np.diag(pull))
-        right = linalg.solve_triangular(factor, products[-1, :-1] / norms + pull * prior * norms, trans="T")
+        cosines = products[:-1, :-1] / np.outer(norms, norms)
+        with_labels = products[-1, :-1] / norms
+        # The prior fades as videos are added, and where the terms leave little of the labels unexplained.
+        spread = max(products[-1, -1] - with_labels[-1] ** 2, 1e-300)
+        fitted = with_labels @ np.linalg.lstsq(cosines, with_labels, rcond=1e-6)[0]
+        unexplained = np.clip((products[-1, -1] - fitted) / spread, _LEAST_NOISE, 1)
+        pull = np.append(np.full(len(prior) - 1, self._prior_videos * unexplained / len(self._groups)), 1e-9)
+        factor = linalg.cholesky(cosines + np.diag(pull))
+        right = linalg.solve_triangular(factor, with_labels + pull * prior * norms, trans="T")
         scale = np.linalg.norm(right) or 1
         return np.asarray(
             optimize.lsq_linear(factor, right / scale, tuple(bounds.T * norms / scale), "bvls").x
