@@ -32,7 +32,9 @@ class GazeReadout(nn.Module):
         self.centre = nn.Parameter(torch.ones(2))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        hidden = functional.gelu(self.project(tokens)).transpose(1, 2).unflatten(2, (_PATCHES, _PATCHES))
+        hidden = torch.unflatten(
+            functional.gelu(self.project(tokens)).transpose(1, 2), 2, (_PATCHES, _PATCHES)
+        )
         hidden = hidden + functional.gelu(self.mix(hidden))
         logits = functional.pixel_shuffle(self.cells(hidden), 2)[:, 0]
         squares = torch.linspace(-1, 1, SIDE, device=logits.device) ** 2

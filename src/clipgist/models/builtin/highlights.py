@@ -45,7 +45,7 @@ def score_frames(
 
 def smooth(scores: Floats, timeline: Timeline, seconds: float) -> Floats:
     """Average clips x 1 scores with their neighbours'. None is more than doubled, so filler stays near 0."""
-    return np.minimum(timeline.smoothed(scores, seconds), 2 * scores)
+    return np.asarray(np.minimum(timeline.smoothed(scores, seconds), 2 * scores))
 
 
 class Highlights(Builtin):

@@ -1,6 +1,7 @@
 """Draws predicted gaze over a video's own frames, and carries it along between the frames that have a map."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import cv2
@@ -9,15 +10,17 @@ from numpy.typing import NDArray
 
 from clipgist.video.stills import Pixels
 
-LEGEND = "Predicted gaze: the brighter a place, the more people are likely to look at it."
+LEGEND = "Predicted gaze: the redder a place, the more people are likely to look at it."
 
 Heat = NDArray[np.float32]
 """Rows x columns values from 0 to 1."""
 
 _FLOW_SIDE = 112
-_OPACITY = 0.6
-# Frames that differ by this much of the grey scale, once motion is undone, are of two shots.
+_OPACITY = 0.5
+# Two frames have a cut between them if, once motion is undone, they differ by this much of the grey scale.
 _CUT_ERROR = 0.08
+# In violent motion all frames do, so a cut must also differ this many times as much as the frames near it.
+_CUT_RATIO = 2
 
 
 def heat_of(shares: NDArray[np.floating]) -> Heat:
@@ -27,10 +30,10 @@ def heat_of(shares: NDArray[np.floating]) -> Heat:
 
 
 def draw(image: Pixels, heat: Heat) -> Pixels:
-    """Return an image in its own colours, with a glow from red to yellow where the heat is."""
+    """Return an image in its own colours, under a heat map that runs from clear through blue to red."""
     strength = cv2.resize(heat, (image.shape[1], image.shape[0]))
-    glow = cv2.applyColorMap(cv2.convertScaleAbs(strength, alpha=150, beta=60), cv2.COLORMAP_HOT)
-    weights = np.minimum(2 * strength, 1) * np.float32(_OPACITY)
+    glow = cv2.applyColorMap(cv2.convertScaleAbs(strength, alpha=205, beta=20), cv2.COLORMAP_TURBO)
+    weights = np.clip(4 * strength - 0.2, 0, 1) * np.float32(_OPACITY)
     return np.asarray(cv2.blendLinear(cv2.cvtColor(glow, cv2.COLOR_BGR2RGB), image, weights, 1 - weights))
 
 
@@ -83,11 +86,17 @@ def _carry(
         return carried
     carried[0] = heat = heat_of(shares)
     places = np.indices((_FLOW_SIDE, _FLOW_SIDE), np.float32)[::-1].transpose(1, 2, 0)
+    backs = [
+        places + flow.calc(grey, before, np.zeros_like(places, order="C")) for before, grey in pairwise(greys)
+    ]
+    errors = [
+        cv2.absdiff(_moved(before, back), grey).mean() / 255
+        for (before, grey), back in zip(pairwise(greys), backs, strict=True)
+    ]
     sources = np.zeros_like(places)
-    for step in range(1, len(greys)):
-        before = greys[step - 1]
-        back = places + flow.calc(greys[step], before, None)
-        if cv2.absdiff(_moved(before, back), greys[step]).mean() > 255 * _CUT_ERROR:
+    for step, (back, error) in enumerate(zip(backs, errors, strict=True), 1):
+        near = errors[max(step - 3, 0) : step - 1] + errors[step : step + 2]
+        if error > max(_CUT_ERROR, _CUT_RATIO * np.median(near or [0])):
             break
         # Moving the offsets, and not the map, keeps it from blurring a little with each frame.
         sources = back - places + _moved(sources, back)
@@ -97,6 +106,5 @@ def _carry(
 
 def _moved(values: NDArray[Any], sources: NDArray[Any]) -> NDArray[Any]:
     """Return, for each pixel, the value at the (x, y) that `sources` gives it."""
-    return cv2.remap(
-        values, np.ascontiguousarray(sources), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )
+    columns, rows = cv2.split(np.ascontiguousarray(sources))
+    return cv2.remap(values, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
