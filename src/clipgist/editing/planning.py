@@ -34,8 +34,8 @@ _MIN_BLANK = SECOND // 4
 _SCALE = 1_000_000
 _FLOOR = 10_000
 _TIE_BREAK = 100
-# The best moment is where the score is within this share of the way from its peak down to the median.
-_PEAK_SHARE = 0.25
+# The best moment is where the score is within this share of the way from its peak down to the lowest.
+_PEAK_SHARE = 0.5
 _MAX_MOMENT_SECONDS = 10
 _SHORT_REEL = 0.8
 
@@ -215,7 +215,7 @@ def _best_moment(scores: Floats, segments: list[Segment], rate: FrameRate) -> ra
     frames = max(segments, key=lambda segment: segment.score).frames
     inside = scores[frames.start : frames.stop]
     peak = int(inside.argmax())
-    threshold = inside[peak] - _PEAK_SHARE * max(inside[peak] - np.median(scores), 0)
+    threshold = inside[peak] - _PEAK_SHARE * (inside[peak] - scores.min())
     run = next(run for run in runs_of(inside >= threshold) if peak in run)
     most = math.ceil(_MAX_MOMENT_SECONDS * rate.fps)
     first = max(run.start, min(peak, run.stop - most))

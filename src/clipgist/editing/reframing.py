@@ -1,6 +1,6 @@
 """Crops a reel to another aspect, by following predicted gaze.
 
-Each shot has its own crop. It stands still unless a slow pan keeps clearly more of the gaze in view.
+Each shot has its own crop. It stands still unless the gaze moves far enough to be worth a smooth pan.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,11 +27,12 @@ _SAMPLE_SECONDS = 1
 _POSITIONS = 65
 _BINS = 256
 # Gaze at the crop's edge counts for this much less than in its middle, which keeps the subject off the edge.
-_TAPER = 0.5
+_TAPER = 0.2
 # Gains are shares of the gaze. Moves are in lengths of the crop, and speeds in those a second.
-_MOVE_COST = 0.15
-_SPEED_COST = 0.15
-_MIN_PAN_GAIN = 0.05
+_MOVE_COST = 0.08
+_SPEED_COST = 0.05
+_MIN_PAN_GAIN = 0.005
+_MIN_PAN_LENGTH = 0.4
 _MIN_PAN_SECONDS = 1.5
 _EASE_SECONDS = 0.35
 
@@ -84,17 +85,20 @@ def crop_path(profiles: Sequence[Floats], sample_times: Floats, times: Floats, s
     if not profiles:
         return np.full(len(times), 0.5)
     positions = np.linspace(0, 1, _POSITIONS)
-    gains = _gains(np.array(profiles), positions, share, _TAPER)
+    # Each frame is blended with its neighbours, so that one stray glance moves nothing.
+    padded = np.pad(profiles, ((1, 1), (0, 0)), mode="edge")
+    gains = _gains(padded[:-2] + 2 * padded[1:-1] + padded[2:], positions, share)
     # Of equally good places, the one nearest the middle.
     gains -= 1e-6 * np.abs(positions - 0.5)
     still = int(gains.sum(axis=0).argmax())
     if times[-1] - times[0] >= _MIN_PAN_SECONDS:
-        steps = _best_pan(gains, np.diff(sample_times), positions * (1 - share) / share)
-        kept = _gains(np.array(profiles), positions, share, 0)
+        places = positions * (1 - share) / share
+        steps = _best_pan(gains, np.diff(sample_times), places)
+        gain = np.mean(gains[np.arange(len(gains)), steps] - gains[:, still])
         # Each change of direction must earn as much again, so that the crop does not wander.
         directions = [direction for direction in np.sign(np.diff(steps)) if direction]
         pans = 1 + np.count_nonzero(np.diff(directions))
-        if np.mean(kept[np.arange(len(kept)), steps] - kept[:, still]) >= pans * _MIN_PAN_GAIN:
+        if gain >= pans * _MIN_PAN_GAIN and np.ptp(places[steps]) >= _MIN_PAN_LENGTH:
             even_times, step = np.linspace(times[0], times[-1], len(times), retstep=True)
             path = np.interp(even_times, sample_times, positions[steps])
             eased = cv2.GaussianBlur(
@@ -133,7 +137,7 @@ def _gaze_profiles(location: str, frames: Sequence[int], axis: int) -> dict[int,
     return profiles
 
 
-def _gains(profiles: Floats, positions: Floats, share: float, taper: float) -> Floats:
+def _gains(profiles: Floats, positions: Floats, share: float) -> Floats:
     """Return how much of each profile's gaze the crop keeps at each position, as (profiles, positions)."""
     places = (np.arange(_BINS) + 0.5) / _BINS
     strips = (np.arange(profiles.shape[1]) + 0.5) / profiles.shape[1]
@@ -141,7 +145,7 @@ def _gains(profiles: Floats, positions: Floats, share: float, taper: float) -> F
     centres = share / 2 + positions * (1 - share)
     distances = np.abs(places[:, None] - centres)
     inside = ((share / 2 - distances) * _BINS + 0.5).clip(0, 1)
-    weights = inside * (1 - taper * (2 * distances / share) ** 2)
+    weights = inside * (1 - _TAPER * (2 * distances / share) ** 2)
     return np.asarray(fine / fine.sum(axis=1, keepdims=True) @ weights)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from clipgist.arrays import Indices, Mask
 from clipgist.video.fingerprint import CELLS, cell_means
 from clipgist.video.flags import CUT_NEIGHBOURS, Thumbnail, are_cuts, are_dark, are_flat, brightness
-from clipgist.video.planes import Plane, Planes
+from clipgist.video.planes import Layout, Plane, Planes
 from clipgist.video.reader import VideoDecoder
 from clipgist.video.timeline import Timeline
 
@@ -18,6 +18,7 @@ MAX_MEASURED_FRAMES = 5_000_000
 # Motion changes coarse cells less than it does samples, so they show the cuts within an action scene.
 _COARSE_CUT_CHANGE = 0.05
 _COARSE_CUT_RATIO = 1.6
+_NEARLY_SQUARE = 0.01
 _BATCH = 256
 
 
@@ -63,7 +64,7 @@ class FrameMeter:
 
     def add(self, index: int, planes: Planes, image: Thumbnail) -> None:
         """Take a frame, with its index in the timeline and its thumbnail."""
-        self._size = self._size or planes.layout.shown_size
+        self._size = self._size or _size_of(planes.layout)
         self._indices.append(index)
         self._thumbnails.append(image)
         is_grey = len(planes.arrays) == 1
@@ -110,3 +111,10 @@ class FrameMeter:
         # The last frame stays, for the next one to be compared with.
         for batch in (self._indices, self._thumbnails, self._chroma):
             del batch[:-1]
+
+
+def _size_of(layout: Layout) -> tuple[float, float]:
+    """Return a frame's size on screen. Pixels that rounding has left nearly square count as square."""
+    if abs(layout.display.pixel_aspect - 1) <= _NEARLY_SQUARE:
+        layout = layout._replace(display=layout.display._replace(pixel_aspect=1.0))
+    return layout.shown_size
