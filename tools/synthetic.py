@@ -125,7 +125,7 @@ def write_curve_store(
     )
     for video, curve in zip(names, curves, strict=True):
         values = (0.5 + curve / 30).clip(0, 1).tolist()
-        (path / f"{video}.info.json").write_text(json.dumps(info(video, 2 * len(curve), values)))
+        (path / f"{video}.info.json").write_text(json.dumps(info(video, 2 * len(curve), values, title=None)))
     add_labels(store)
     return store
 

@@ -105,13 +105,11 @@ def numbers(figures):
     return [figures] if isinstance(figures, int | float) else []
 
 
-def every_export(**marks):
+def every_export():
     """Each export as a parameter. Four are among the default tests."""
     quick = (exports.studio_zip, exports.wistia, exports.views_table, exports.raters_table)
     return [
-        pytest.param(
-            export, marks=[*([] if export in quick else [pytest.mark.long]), *marks.get(export.__name__, ())]
-        )
+        pytest.param(export, marks=[] if export in quick else [pytest.mark.long])
         for export in exports.RETENTION + exports.RATINGS
     ]
 
@@ -129,12 +127,7 @@ def test_planted_bumps_are_found_in_unseen_videos_and_in_any_unit(tmp_path, unla
     assert numbers(held_out) == pytest.approx(numbers(card.held_out), abs=1e-5, nan_ok=True)
 
 
-BY_CHANCE = pytest.mark.xfail(
-    strict=True, reason="By chance, this noise gives nine videos an interval of tau from about 0.002 up."
-)
-
-
-@pytest.mark.parametrize("export", every_export(tvsum=[BY_CHANCE], mux=[BY_CHANCE]))
+@pytest.mark.parametrize("export", every_export())
 def test_no_signal_is_claimed_for_curves_without_bumps(tmp_path, unlabelled, export):
     without = labelled(unlabelled, tmp_path, export, height=0)
     assert train(without, tmp_path / "null-model", progress=False).card.held_out["signal"] is False

@@ -143,7 +143,6 @@ def audience(folder, count, seed, agreement=1):
 
 def test_it_starts_from_the_built_in_model_passes_it_and_keeps_a_copy(tmp_path, monkeypatch):
     unseen, vectors = audience(tmp_path, 10, 1)
-    monkeypatch.setattr("clipgist.models.prediction._queries", lambda *given: np.full(len(given[3]), ""))
     gains = []
     for count in (5, 15):
         model = train(audience(tmp_path, count, count)[0], tmp_path / "m", progress=False)

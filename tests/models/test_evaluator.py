@@ -8,6 +8,7 @@ import pytest
 from clipgist import add_labels, open_store, predict, study, train
 from clipgist.evaluation.corpus import labelled_corpus
 from clipgist.evaluation.folds import all_held_out
+from clipgist.evaluation.metrics import has_signal
 from clipgist.evaluation.splits import apply_split, split_videos
 from clipgist.models.ablations import plan_grid, table_rows
 from clipgist.models.evaluator import Evaluator
@@ -100,6 +101,13 @@ def test_the_comparison_with_ridge_quotes_the_targets_metric(curves, target, quo
     evaluator = evaluators(curves, target)[0]
     result = evaluator.evaluate(evaluator.truth + 0.1 * evaluator.truth.std(), {"ridge": evaluator.truth})
     assert f"a ridge model ({quoted}" in model_warnings(evaluator.held_out, result)[-1]
+
+
+def test_a_tau_that_only_just_clears_zero_is_no_signal():
+    def signal(low):
+        return has_signal("kendall", {"ranking": {"intervals": {"kendall": [low, low + 0.12]}}})
+
+    assert (signal(-0.01), signal(0.01), signal(0.03)) == (False, False, True)
 
 
 def test_videos_too_short_to_rank_are_judged_by_r2(curves):

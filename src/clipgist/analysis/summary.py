@@ -27,7 +27,8 @@ def summary_sentence(headline: Metrics, *, invented: bool) -> str:
     elif high < 0:
         result = f"{opening} predicts {labels} less well than their own mean does, with {estimate}."
     else:
-        result = f"{opening} is not shown to predict {labels}: it has {estimate}, and that includes zero."
+        doubt = "is too near zero to rule out chance" if low > 0 else "includes zero"
+        result = f"{opening} is not shown to predict {labels}: it has {estimate}, and that {doubt}."
     if metric == "kendall":
         return result + _ranking_details(headline)
     shuffled = headline["shuffled"]

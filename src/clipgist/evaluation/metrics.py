@@ -17,6 +17,7 @@ MIN_VIDEOS = 5
 # With fewer, even a clean sweep is not significant at 0.05.
 MIN_VIDEOS_TO_TEST = 6
 RESAMPLES = 2000
+_TAU_MARGIN = 1 / 6
 METRIC_NAMES = {"r2": "R²", "spearman": "Spearman", "kendall": "tau"}
 
 Metrics = dict[str, Any]
@@ -131,6 +132,19 @@ def holm(ps: Sequence[float]) -> list[float]:
 def is_above_zero(interval: Sequence[float] | None) -> bool:
     """Return whether there is an interval and it lies wholly above zero."""
     return interval is not None and interval[0] > 0
+
+
+def has_signal(metric: str, metrics: Metrics) -> bool:
+    """Return whether an evaluation shows, by one metric, that the predictions are better than chance.
+
+    Noise has a negative R², but a tau of 0, whose interval would lie above zero one time in forty.
+    So that interval must clear zero by a margin, which makes it about a 99% one.
+    """
+    interval = part_with(metric, metrics)["intervals"][metric]
+    if interval is None:
+        return False
+    low, high = interval
+    return bool(low > (_TAU_MARGIN * (high - low) if metric == "kendall" else 0))
 
 
 def is_below_zero(interval: Sequence[float] | None) -> bool:

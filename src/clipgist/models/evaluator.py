@@ -98,15 +98,15 @@ class Evaluator:
             other_baselines: Predictions to compare with besides `baselines`, by name.
 
         Returns:
-            All that `measure` gives, and: `signal`, whether the interval of the metric that `signal_metric`
-            names lies above zero; `baselines`, the metrics of each; `against_NAME`, the paired comparison
-            with each but the mean; `beats_position` for replay curves; and `split` if there is one. If the
-            corpus has the built-in model's scores, they are a baseline for the `ranking` alone.
+            All that `measure` gives, and: `signal`, whether the metric that `signal_metric` names is better
+            than chance; `baselines`, the metrics of each; `against_NAME`, the paired comparison with each
+            but the mean; `beats_position` for curves; and `split` if there is one. If the corpus has the
+            built-in model's scores, they are a baseline for the `ranking` alone.
         """
         result = self.measure(predicted)
         metric = self.metric
         result["signal_metric"] = metric
-        result["signal"] = metrics.is_above_zero(part_with(metric, result)["intervals"][metric])
+        result["signal"] = metrics.has_signal(metric, result)
         baselines = self.baselines | dict(other_baselines or {})
         result["baselines"] = {name: self.measure(baseline) for name, baseline in baselines.items()}
         for name, baseline in baselines.items():
