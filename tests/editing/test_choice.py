@@ -28,14 +28,15 @@ def minute(tmp_path_factory):
     return film(tmp_path_factory.mktemp("minute") / "a.mp4", shot(0, 600))
 
 
-@settings(max_examples=150)
+@settings(max_examples=250)
 @given(
     st.lists(st.tuples(*(st.integers(*ends) for ends in ((1, 4), (0, 30), (0, 5), (0, 3)))), max_size=8),
     st.integers(0, 16),
     st.integers(1, 4),
     st.integers(0, 5),
+    st.integers(1, 6),
 )
-def test_no_other_choice_has_a_greater_total(steps, budget, least, leeway):
+def test_no_other_choice_has_a_greater_total(steps, budget, least, leeway, gap):
     gaps, values, breaks, costs = np.array([(0, 0, 1, 0), *steps]).T
     points = times, totals, runs, _ = Points(gaps.cumsum(), values.cumsum(), (breaks == 0).cumsum(), costs)
     allowed = [
@@ -53,8 +54,13 @@ def test_no_other_choice_has_a_greater_total(steps, budget, least, leeway):
     def total(choice):
         return sum(totals[b] - totals[a] - costs[a] - costs[b] for a, b in choice)
 
-    every = list(choices(0, budget))
-    chosen = best_segments(points, budget, least, least + leeway)
+    def skips_too_little(choice):
+        return any(
+            0 < times[a] - times[b] < gap and runs[a] == runs[b] for (_, b), (a, _) in pairwise(choice)
+        )
+
+    every = [choice for choice in choices(0, budget) if not skips_too_little(choice)]
+    chosen = best_segments(points, budget, least, least + leeway, gap=gap)
     assert chosen in every
     assert total(chosen) == max(map(total, every))
 

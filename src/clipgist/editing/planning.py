@@ -27,6 +27,8 @@ from clipgist.video.spans import SECOND, Span, microseconds
 
 _STEP = SECOND // 2
 _NEAR = SECOND
+# To skip less than this between two segments looks like a fault, and not like a cut.
+_MIN_GAP_SECONDS = 1
 # A shorter blank is a flash, or a quick dip to black, and is part of its shot.
 _MIN_BLANK = SECOND // 4
 # Values are whole numbers, so that ties are exact. The video's range of scores is worth `_SCALE` a tick, and
@@ -115,6 +117,7 @@ class _Chooser:
         self._budget_us = microseconds(settings.seconds)
         self._unit = max(int(1 / rate.fps / rate.time_base), 1)
         self._budget = min(int(in_ticks(settings.seconds)), 2 * int(self._ticks[-1]))
+        self._gap = max(int(in_ticks(min(_MIN_GAP_SECONDS, least_s))), 1)
         self._most = int(in_ticks(most_s))
         longest = max(map(self._length, runs_of(self.is_usable)), default=1)
         self._least = max(min(math.ceil(in_ticks(least_s)), self._most - self._unit + 1, longest), 1)
@@ -169,7 +172,7 @@ class _Chooser:
         problem = Points(self._ticks[points], self._totals[points], _running_total(~is_open)[points], costs)
         budget = self._budget
         while True:
-            pairs = best_segments(problem, budget, self._least, self._most, self._unit)
+            pairs = best_segments(problem, budget, self._least, self._most, gap=self._gap, unit=self._unit)
             chosen = [range(points[first], points[last]) for first, last in pairs]
             # A file's times are rounded, and so can add up to a little more than their ticks do.
             spans = [_span(self._stats, frames) for frames in chosen]
