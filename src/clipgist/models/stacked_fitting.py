@@ -35,7 +35,7 @@ _LEAST = 0.05
 _MOST = 2
 _RANK_STD = 12**-0.5
 # The built-in model is expected to correlate this well with labels, unless its scores hardly vary.
-_START_CORRELATION = 0.35
+_START_CORRELATION = 0.5
 _LEAST_START_STD = 0.05
 
 
@@ -43,16 +43,16 @@ class _Prior(NamedTuple):
     """Says what is expected of the inputs' weights before any label is seen."""
 
     videos: float
-    """How many videos it counts for."""
+    """The number of videos whose labels count as much as it does."""
     share: float
     """The weight of a stored pathway's share."""
     in_context: tuple[float, ...]
     """How an input's weight is spread over `context.share_columns`."""
 
 
-_OWN_FITS = _Prior(videos=1, share=1, in_context=(0, 1, 0, 0))
+_OWN_FITS = _Prior(videos=2, share=1, in_context=(0, 1, 0, 0))
 # With the default encoder more is known: a blend with the built-in model, smoothed a little, does well.
-_FROM_START = _Prior(videos=12, share=0.6, in_context=(0, 0.6, 0.5, 0))
+_FROM_START = _Prior(videos=12, share=0.5, in_context=(0, 0.6, 0.5, 0))
 
 
 def fit_stacked(data: TrainingData, settings: TrainSettings, inputs: Inputs) -> Fitted:

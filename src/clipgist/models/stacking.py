@@ -32,7 +32,7 @@ class Stack:
     """Blends inputs on the clips outside one held-out fold, or on all if that is None.
 
     `plain` has each input's term by itself, and `in_context` the term that it has where `context` is chosen.
-    The terms' priors count for as much as `prior_videos` videos whose labels are all noise.
+    With `prior_videos` videos whose labels are mostly noise, the terms' priors count as much as the labels.
     """
 
     def __init__(
@@ -137,7 +137,8 @@ class Stack:
         spread = max(products[-1, -1] - with_labels[-1] ** 2, 1e-300)
         fitted = with_labels @ np.linalg.lstsq(cosines, with_labels, rcond=1e-6)[0]
         unexplained = np.clip((products[-1, -1] - fitted) / spread, _LEAST_NOISE, 1)
-        pull = np.append(np.full(len(prior) - 1, self._prior_videos * unexplained / len(self._groups)), 1e-9)
+        strength = unexplained * (self._prior_videos / len(self._groups)) ** 2
+        pull = np.append(np.full(len(prior) - 1, strength), 1e-9)
         factor = linalg.cholesky(cosines + np.diag(pull))
         right = linalg.solve_triangular(factor, with_labels + pull * prior * norms, trans="T")
         scale = np.linalg.norm(right) or 1
