@@ -84,10 +84,11 @@ def find_still_repeats(cells: Cells, cuts: Indices, frames: range) -> Iterator[r
     def is_still(shot: int) -> bool:
         return bool(np.ptp(cells[edges[shot] : edges[shot + 1]], axis=0).max() <= _STILL_LEVELS)
 
-    for shot in filter(is_still, np.flatnonzero((edges[:-1] < frames.stop) & (edges[1:] > frames.start))):
+    shots: list[int] = np.flatnonzero((edges[:-1] < frames.stop) & (edges[1:] > frames.start)).tolist()
+    for shot in filter(is_still, shots):
         is_same = np.square(first_frames - first_frames[shot]).sum(axis=1) <= _NOISE
-        for other in filter(is_still, np.flatnonzero(is_same)):
-            if other != shot:
+        for other in np.flatnonzero(is_same).tolist():
+            if other != shot and is_still(other):
                 yield range(edges[other], edges[other + 1])
 
 
