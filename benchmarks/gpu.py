@@ -14,6 +14,7 @@ import timm
 import torch
 from safetensors.torch import load_file
 
+from clipgist.encoders.gaze import GazeEncoder
 from clipgist.encoders.gist import GistEncoder
 from clipgist.encoders.grids import GridEncoder
 from clipgist.encoders.image import ImageEncoder
@@ -79,6 +80,7 @@ def compare_embed(options: argparse.Namespace) -> float:
             SiglipImageProcessor().save_pretrained(folder)
             weights = Weights.latest(folder)
         encoder = ImageEncoder(weights, options.device)
+        gaze_on_cpu = GazeEncoder(ImageEncoder(weights, torch.device("cpu")))
         plain = SiglipVisionModel.from_pretrained(weights.folder())
         processor = AutoImageProcessor.from_pretrained(weights.folder())
     images = np.random.default_rng(0).integers(0, 256, (max(options.batch_sizes), 224, 224, 3), np.uint8)
@@ -90,6 +92,11 @@ def compare_embed(options: argparse.Namespace) -> float:
     expected, (found, _) = baseline(8, torch.device("cpu")), encoder.encode(images[:8], cells=False)
     agreement = torch.cosine_similarity(torch.tensor(expected), torch.tensor(found), -1).min().item()
     print(f"embed: least cosine to float32 on the CPU {agreement:.5f}")
+    maps = [
+        torch.tensor(one.predict(images[:8])[1]).flatten(1) for one in (gaze_on_cpu, GazeEncoder(encoder))
+    ]
+    print(f"  and of predicted gaze {(of_gaze := torch.cosine_similarity(*maps).min().item()):.5f}")
+    agreement = min(agreement, of_gaze)
     plain.to(options.device)
     for size in options.batch_sizes:
         ours = size * batches_a_second(
