@@ -52,6 +52,6 @@ def measure(data: Path, work: Path) -> list[Table]:
     photographs = compared(gaze_data.osie(data, held_out=True), data / "osie/images", work / "osie")
     videos = compared(gaze_data.hevc(data, held_out=True), data / "hevc/videos", work / "hevc")
     return [
-        Table("Gaze on photographs", METHOD + OSIE, "NSS", photographs, 2),
+        Table("Gaze on photographs", f"{METHOD.strip()}\n\n{OSIE}", "NSS", photographs, 2),
         Table("Gaze on videos", HEVC, "NSS", [*videos, times_centre(work / "hevc")], 2),
     ]

@@ -62,7 +62,7 @@ def assert_serves(command, port, cwd, env=None):
         assert len(service.post(cwd / "demo/new-walk.mp4").json()["clips"]) == 31
 
 
-def test_from_a_wheel_and_from_a_git_url(folder, clone):
+def test_from_a_wheel_and_from_a_git_url(folder, clone, walk):
     """With the newest dependencies that the ranges allow. The second install finds them already there."""
     run("python3 -m venv env && env/bin/pip wheel --no-deps ./clone", folder)
     [wheel] = folder.glob("*.whl")
@@ -78,6 +78,7 @@ def test_from_a_wheel_and_from_a_git_url(folder, clone):
     for number, source in enumerate([wheel, f"git+{clone.as_uri()}"]):
         (work := folder / f"work-{number}").mkdir()
         run([pip, "install", source], work)
+        assert "Top moments" in run([clipgist, "score", walk], work)
         assert "demo/study/report.html" in run([clipgist, "demo"], work)
         assert_serves([clipgist, "serve", "--model", "demo/model", "--port", port := free_port()], port, work)
 
@@ -95,7 +96,7 @@ def test_the_readmes_commands_as_typed(folder, clone, walk):
     (folder / "site").mkdir()
     with Site(make_files(folder / "site")) as site:
         (clone / "links.txt").write_text("\n".join(site.add(f"v{n}", [n / 9, 0.5]) for n in range(6)))
-        shutil.copy(walk, clone)
+        shutil.copy(walk, clone / "my.mp4")
         env = {"PYTHONPATH": str(PLUGINS / "site"), "PYTEST_ADDOPTS": "tests/test_settings.py"}
         for command in commands:
             if command.startswith("make serve"):
@@ -107,6 +108,7 @@ def test_the_readmes_commands_as_typed(folder, clone, walk):
                 assert "Traceback" not in output
         site.shutdown()
     assert {"make demo", "make serve", "make test"} <= {command.split("#")[0].strip() for command in commands}
+    assert (clone / "cuts/my/reel.mp4").is_file()
     assert (clone / "study/report.html").is_file()
     assert (clone / "model/model.json").is_file()
     for code in re.findall(r"(?s)```python\n(.*?)```", readme):

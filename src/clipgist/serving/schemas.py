@@ -28,7 +28,8 @@ class Score(BaseModel):
     model: str = Field(examples=["replay"])
     model_id: str = Field(description="The `id` in the model's card.", examples=["3f9c2a71b04e"])
     kind: str = Field(
-        description="prompts, ridge, attention, vivit, or a kind from another package.", examples=["ridge"]
+        description="ridge, attention, vivit, a built-in model's method, or a kind from another package.",
+        examples=["ridge"],
     )
     target: str = Field(examples=["heat"])
     score: float = Field(description="The mean over the clips, less the closing one.", examples=[0.42])
