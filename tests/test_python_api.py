@@ -341,5 +341,7 @@ def test_the_manual(made_up, tmp_path, monkeypatch):
     saved = pd.read_csv("notebook/study/tables/predictions.csv")
     pd.testing.assert_frame_equal(report.to_pandas("predictions"), saved)
     assert_shows(report, report.plot())
-    with pytest.raises(UsageError, match="no chart 'windows'; it has features, curves"):
+    with pytest.raises(
+        UsageError, match="no chart 'windows'; it has features, targets, curve-spread, curves"
+    ):
         report.plot("windows")

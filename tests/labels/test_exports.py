@@ -214,6 +214,12 @@ def test_a_bad_table_of_all_viewers_is_not_passed_over_for_another(tmp_path, sto
         ("talk.csv", lines("position,views", [(n, 9) for n in range(101)]), "give --time-unit percent"),
         ("talk.csv", lines("time,views", [(n / 10, 9) for n in range(10)]), "give --time-unit fraction"),
         ("talk.csv", lines("time,views", [(n, 9) for n in range(40)]), "their unit is not known"),
+        (
+            "talk.csv",
+            lines(STUDIO_HEADER, [(n / 100, 9, 0) for n in range(100)]),
+            "give --time-unit fraction",
+        ),
+        ("answer.json", {"engagement_data": [9] * 200}, "give --video ID"),
         ("talk.csv", "second,views\n0,9", "needs at least two positions"),
         ("talk.csv", "start,stop,value\n0,5,1\n9,12,2", "--columns end=HEADING"),
         ("talk.csv", "second,who,views\n0,new,9\n0,old,8\n1,new,7", "line 3: this time is given twice"),

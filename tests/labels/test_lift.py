@@ -10,12 +10,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from clipgist import add_labels, import_vectors, load_dataset, open_store, predict, study, train
+from clipgist import (
+    UsageError,
+    add_labels,
+    compare,
+    import_vectors,
+    load_dataset,
+    open_store,
+    predict,
+    study,
+    train,
+)
 from clipgist.labels.heatmap import Heatmap, even_bins
 from clipgist.labels.lift import lift_of, with_trends
 from tests.conftest import REAL_DATA
 from tests.labels import exports
 from tests.stores import rows
+from tools.processes import invoke
 from tools.synthetic import info, write_store
 
 SECONDS = {f"v{number:02d}": 120 + 12 * number for number in range(12)}
@@ -43,6 +54,21 @@ def test_a_bump_is_its_own_height_wherever_it_lies_and_a_plain_decay_is_level(de
     for rate in (0.5, 1.5, 3):
         assert lift(DECAYS[decay](SHARES, rate) * (1 + bumps)) == pytest.approx(bumps, abs=0.025)
         assert not lift(DECAYS[decay](SHARES, rate)).any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_more_viewer_of_a_small_audience_is_no_tall_bump(seed):
+    random = np.random.default_rng(seed)
+    stayed = (random.exponential(0.15, (16, 1)) > SHARES).sum(axis=0)
+    counts = stayed + (random.random(100) < 0.1)
+    assert np.abs(lift(counts)).max() < 0.5
+    assert lift((100 * counts / counts[0]).round(2)) == pytest.approx(lift(counts), abs=0.02)
+
+
+def test_a_coarse_curve_of_a_large_audience_keeps_a_late_bump_whole():
+    counts = 1e5 * np.exp(-2 * SHARES[::5])
+    counts[15] *= 1.15
+    assert lift(counts.round())[15] == pytest.approx(0.15, abs=0.01)
 
 
 @settings(max_examples=40)
@@ -133,6 +159,35 @@ def test_no_signal_is_claimed_for_curves_without_bumps(tmp_path, unlabelled, exp
     assert train(without, tmp_path / "null-model", progress=False).card.held_out["signal"] is False
 
 
+def test_plain_decays_are_refused_for_what_they_are(tmp_path, unlabelled):
+    store = shutil.copytree(unlabelled, tmp_path / "store")
+    add_labels(store, pd.DataFrame({"video_id": "v00", "second": range(120), "views": range(900, 780, -1)}))
+    with pytest.raises(UsageError, match="stands out: every curve follows its own trend"):
+        train(store, tmp_path / "model", progress=False)
+
+
+def test_only_a_model_of_raw_retention_is_measured_against_the_decay(tmp_path, unlabelled):
+    store = labelled(unlabelled, tmp_path / "retention", exports.views_table)
+    replays = shutil.copytree(unlabelled, tmp_path / "replays")
+    curve = pd.DataFrame({"video_id": "v11", "second": range(252), "value": bumps_of("v11") * 1.0})
+    add_labels(replays, curve, curve_type="replay")
+    printed = invoke("train", replays, "--out", model := tmp_path / "model").stdout
+    assert "heat from look" in printed
+    assert "Chose    look; there are too few videos to try position, context" in printed
+
+    found = predict(store, model)
+    assert (found.target, found.unseen["r2"], found.unseen["mse"]) == ("lift", None, None)
+    labels = open_store(store).labels()["lift"]
+    np.testing.assert_allclose(found.table["label"].drop_null(), labels, atol=1e-6)
+    compared = compare(store, model, model)
+    assert compared.target == "lift"
+    assert compared.models[0]["kendall"] == found.unseen["ranking"]["kendall"] > 0.4
+    command = ["predict", store, "--model", model, "--out", tmp_path / "scores.csv"]
+    assert "R²" not in invoke(*command).stdout
+    assert "R²" in invoke(*command, "--target", "heat").stdout
+    assert predict(store, train(store, tmp_path / "raw", target="heat", progress=False)).target == "heat"
+
+
 def test_a_study_is_the_same_in_any_unit_and_draws_the_trend(tmp_path, unlabelled):
     found = []
     for name, scaled in (("plain", False), ("scaled", True)):
@@ -140,6 +195,7 @@ def test_a_study_is_the_same_in_any_unit_and_draws_the_trend(tmp_path, unlabelle
         found.append(dict(study(store, tmp_path / name / "out", experiments="features", progress=False)))
     assert numbers(found[1]) == pytest.approx(numbers(found[0]), abs=1e-5, nan_ok=True)
     assert found[0]["headline"]["ranking"]["spearman"] > 0.6
+    assert "look predicts lift with tau" in found[0]["finding"]
     chart = (tmp_path / "plain/out/figures/targets.svg").read_text()
     assert all(name in chart for name in ("Raw curve", "Trend", "Target: lift"))
 

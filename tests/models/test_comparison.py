@@ -13,7 +13,7 @@ from scipy import stats
 from clipgist import UsageError, add_labels, compare, load_model, predict, train
 from tests.test_released import RELEASED
 from tools.processes import invoke
-from tools.synthetic import made_up_infos, write_store
+from tools.synthetic import made_up_infos, write_curve_store, write_store
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,19 @@ def test_scores_of_whole_videos_are_compared_by_their_order(tmp_path, world, mod
     )
     result = compare(store, upside_down, loaded, target="score")
     assert (result.metric, result.gain, result.winner) == ("spearman", pytest.approx(-2), "replay")
+
+
+@pytest.mark.parametrize(("clips", "metric"), [(20, "kendall"), (3, "spearman")])
+def test_the_builtin_highlights_are_judged_by_order_alone(tmp_path, clips, metric):
+    random = np.random.default_rng(0)
+    store = write_curve_store(
+        tmp_path / "s", random.normal(size=(5, clips)), random.normal(size=(5, clips, 768))
+    )
+    unseen = predict(store).unseen
+    assert (unseen["signal_metric"], unseen["r2"], unseen["mse"]) == (metric, None, None)
+    printed = invoke("predict", store, "--out", tmp_path / "scores.csv").stdout
+    assert "95% interval" in printed
+    assert not any(text in printed for text in ("R²", "MSE", "too few"))
 
 
 def test_predict_gives_a_row_for_each_video(tmp_path, world, model):

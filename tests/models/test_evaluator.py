@@ -100,7 +100,7 @@ def test_good_ranks_with_a_negative_r2_are_a_signal_except_by_the_papers_metric(
 def test_the_comparison_with_ridge_quotes_the_targets_metric(curves, target, quoted):
     evaluator = evaluators(curves, target)[0]
     result = evaluator.evaluate(evaluator.truth + 0.1 * evaluator.truth.std(), {"ridge": evaluator.truth})
-    assert f"a ridge model ({quoted}" in model_warnings(evaluator.held_out, result)[-1]
+    assert f"no better than a ridge model ({quoted}" in model_warnings(evaluator.held_out, result)[-1]
 
 
 def test_a_tau_that_only_just_clears_zero_is_no_signal():

@@ -14,7 +14,9 @@ def summary_sentence(headline: Metrics, *, invented: bool) -> str:
     metric = headline["signal_metric"]
     figures = part_with(metric, headline)
     low, high = figures["intervals"][metric]
-    labels = "the invented labels" if invented else "replays"
+    labels = "lift" if headline.get("target") == "lift" else "replays"
+    if invented:
+        labels = "the invented labels"
     opening = f"On {plural(headline['videos'], 'held-out video')}, {headline['features']}"
     estimate = f"{METRIC_NAMES[metric]} {figures[metric]:.2f} (95% interval {low:.2f} to {high:.2f})"
     if metric == "kendall":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from clipgist.cli.options import JsonOption, StoreArgument
+from clipgist.cli.options import JsonOption, StoreArgument, TargetOption
 from clipgist.cli.output import format_interval, format_ranking, number, say, show, warn
 from clipgist.messages import plural
 from clipgist.tables.writing import to_json
@@ -17,10 +17,7 @@ def compare(
     store: StoreArgument,
     first: _Model,
     second: _Model,
-    target: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="The labels to go by. By default, those that the models predict."),
-    ] = None,
+    target: TargetOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say which of two models is better, on the labelled videos that neither learnt from."""
@@ -31,7 +28,7 @@ def compare(
         say(to_json(asdict(result)))
         return
     say(result.verdict)
-    lines = {}
+    lines = {"Labels": result.target}
     for place, model in zip(("First", "Second"), result.models, strict=True):
         if result.metric == "kendall":
             figures = format_ranking(model)

@@ -16,6 +16,10 @@ ModelOption = Annotated[
         "--model", metavar="MODEL", help="A folder that `clipgist train` wrote, or builtin:memorability."
     ),
 ]
+TargetOption = Annotated[
+    str | None,
+    typer.Option(metavar="TEXT", help="The labels to go by.  [default: those that suit the model]"),
+]
 QueryOption = Annotated[
     str | None,
     typer.Option(

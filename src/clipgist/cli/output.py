@@ -88,6 +88,8 @@ def format_metrics(metrics: Mapping[str, Any] | None, lead: str = "r2") -> str:
         "mse": f"MSE {number(metrics['mse'], '.4f' if lead == 'spearman' else '.3f')}",
         "spearman": f"Spearman {number(metrics['spearman'])}",
     }
+    if metrics["mse"] is None:  # The scores are not in the labels' units, so only their order counts.
+        del texts["r2"], texts["mse"]
     if lead == "kendall":
         return f"{format_ranking(metrics['ranking'])}; over all clips, {', '.join(texts.values())}"
     return ", ".join([texts.pop(lead) + format_interval(metrics["intervals"][lead]), *texts.values()])

@@ -4,7 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from clipgist.cli.options import ForceOption, JsonOption, ModelOption, QueryOption, StoreArgument
+from clipgist.cli.options import (
+    ForceOption,
+    JsonOption,
+    ModelOption,
+    QueryOption,
+    StoreArgument,
+    TargetOption,
+)
 from clipgist.cli.output import format_metrics, say, show, warn
 from clipgist.messages import plural
 from clipgist.settings.builtin import HIGHLIGHTS
@@ -18,6 +25,7 @@ def predict(
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the scores go: .parquet or .csv.")],
     model: ModelOption = HIGHLIGHTS,
     query: QueryOption = None,
+    target: TargetOption = None,
     videos: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Where each video's score and top moments go: .parquet or .csv."),
@@ -26,10 +34,13 @@ def predict(
     force: ForceOption = False,
 ) -> None:
     """Score every clip of a store, and measure the model where clips have labels."""
+    from clipgist.evaluation.metrics import MIN_VIDEOS
     from clipgist.models import prediction
     from clipgist.models.model import load_model
 
-    result = prediction.predict(store, load_model(model), out, query=query, videos=videos, force=force)
+    result = prediction.predict(
+        store, load_model(model), out, query=query, target=target, videos=videos, force=force
+    )
     if as_json:
         fields = {name: value for name, value in vars(result).items() if name != "table"}
         say(to_json({"clips": result.table.num_rows} | fields | {"videos": result.videos.to_pylist()}))
@@ -41,7 +52,8 @@ def predict(
         if result.unscored
         else "",
     }
-    lines["Grouped"] = result.grouped["statement"] if result.seen or result.unseen else ""
+    if result.seen or result.unseen:
+        lines |= {"Labels": result.target, "Grouped": result.grouped["statement"]}
     for name, metrics, remark in (
         ("Unseen", result.unseen, "that the model did not learn from"),
         ("Seen", result.seen, "whose footage the model learnt from, so this flatters it"),
@@ -50,7 +62,7 @@ def predict(
             continue
         summary = format_metrics(metrics, metrics["signal_metric"])
         lines[name] = f"{summary}, on {plural(metrics['videos'], 'video')} {remark}"
-        if not metrics["intervals"]["mse"]:
+        if metrics["groups"] < MIN_VIDEOS:
             lines[name] += ". These are too few videos to say how it does on others"
     show(lines)
     _print_videos(result.videos.to_pylist())

@@ -70,6 +70,13 @@ def _choice(card: "ModelCard") -> str:
     """Say which pathways were chosen, and which were not."""
     if not (choice := card.trained_on.choice):
         return ""
-    text = f"{', '.join(choice['chosen'])}, by validation inside the training videos"
-    others = [name for name in choice["offered"] if name not in choice["chosen"]]
-    return f"{text}; {', '.join(others)} did not clearly help" if others else text
+    text = ", ".join(choice["chosen"])
+    others = ", ".join(name for name in choice["offered"] if name not in choice["chosen"])
+    if not choice["validated"]:
+        return f"{text}; there are too few videos to try {others}"
+    if card.derived and card.derived.start:
+        text += ": those that go with the start, and any that were added by validation"
+    else:
+        text += ", by validation"
+    text += " inside the training videos"
+    return f"{text}; {others} did not clearly help" if others else text

@@ -168,6 +168,17 @@ def stored_targets(store: Store) -> list[Target]:
     return [target for target in targets if labels[columns[target]].null_count < labels.num_rows]
 
 
+def require_target(store: Store, name: str) -> Target:
+    """Return the target of this name. Raise UsageError if the store has no such labels."""
+    stored = stored_targets(store)
+    if name not in stored:
+        advice = (
+            f"choose among {', '.join(stored)} with --target" if stored else "add some with `clipgist labels`"
+        )
+        raise UsageError(f"{store.location} has no {name} labels; {advice}")
+    return name
+
+
 def default_target(store: Store, *, replay_first: bool) -> Target:
     """Return the target to use when none is named. With `replay_first`, a curve wins if any is stored."""
     stored = stored_targets(store)

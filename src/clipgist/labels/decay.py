@@ -12,8 +12,11 @@ from scipy.special import ndtr
 
 from clipgist.arrays import Floats
 
-# Errors are relative to the audience, but never to less than this share of its peak.
-_LEAST_SHARE = 0.01
+# The least audience is this many viewers, but within these shares of the curve's peak.
+_LEAST_VIEWERS = 20
+_LEAST_SHARES = (0.01, 0.5)
+# Counts that were saved as rounded percentages are whole to within this share of a viewer.
+_VIEWER_ROUNDING = 0.11
 # A smaller miss than this share of the decay may be the fit's own, so it counts as none.
 _RESOLUTION = 0.005
 _FEWEST_POINTS = 5
@@ -37,6 +40,20 @@ _ROUNDS = 12
 _DECIMALS = 8
 
 
+def least_share(audience: Floats) -> float:
+    """Return the share of a curve's peak below which its audience is too small to measure a change against.
+
+    Where one viewer is left, a second would be a rise of 100%. A small audience shows in any unit: its values
+    repeat, and differ by whole multiples of one viewer.
+    """
+    levels = np.unique((audience / (np.abs(audience).max() or 1)).round(_DECIMALS))
+    steps = np.diff(levels)
+    viewer = steps.min(initial=1)
+    is_whole = np.abs(steps / viewer - np.round(steps / viewer)) < _VIEWER_ROUNDING
+    viewers = _LEAST_VIEWERS if len(levels) < len(audience) and is_whole.all() else 0
+    return float(np.clip(viewers * viewer, *_LEAST_SHARES))
+
+
 def fit_decay(times: Floats, audience: Floats) -> Floats:
     """Return the decay at each of `times`, in the units of `audience`.
 
@@ -56,13 +73,14 @@ def fit_decay(times: Floats, audience: Floats) -> Floats:
 
     # The shapes are so alike that the last bits of a value, which depend on its unit, would sway the fit.
     values = averaged((audience / peak).round(_DECIMALS)[:, None])[:, 0]
+    least = least_share(audience)
     smooth = np.column_stack([np.ones_like(times), 1 - times, 1 - times**2, np.exp(-times[:, None] / _LIVES)])
     edges = times[firsts]
     # An end screen takes a share of those who are left, so the fall is gentler after it as well as lower.
     until_drop = edges[edges > _ENDING] - times[:, None]
     stiff = np.hstack([smooth, until_drop > 0, until_drop.clip(min=0)])
     for shapes in (smooth, np.hstack([stiff, _supple_shapes(times, edges)])):
-        weights, errors = _fit(averaged(shapes), values, np.ones(len(values)), values)
+        weights, errors = _fit(averaged(shapes), values, np.ones(len(values)), values, least)
         if _is_noise(errors):
             # A line that can only fall leaves noise low at the start and high at the end. This levels it.
             knots = np.linspace(0, 1, max(len(values) // _POINTS_A_KNOT, 2))
@@ -72,7 +90,7 @@ def fit_decay(times: Floats, audience: Floats) -> Floats:
     if np.abs(errors).max() < _RESOLUTION:
         decay = shapes @ weights * peak
     else:
-        decay = stiff @ _fit_robustly(averaged(stiff), values) * peak
+        decay = stiff @ _fit_robustly(averaged(stiff), values, least) * peak
     return np.where(np.abs(audience - decay) < _RESOLUTION * decay, audience, decay)
 
 
@@ -97,27 +115,27 @@ def _deviation(errors: Floats) -> float:
     return 1.4826 * float(np.median(np.abs(errors)))
 
 
-def _fit(shapes: Floats, values: Floats, trust: Floats, level: Floats) -> tuple[Floats, Floats]:
+def _fit(shapes: Floats, values: Floats, trust: Floats, level: Floats, least: float) -> tuple[Floats, Floats]:
     """Return each shape's weight by least squares on errors relative to `level`, and the errors left."""
-    rows = np.sqrt(trust) / np.maximum(level, _LEAST_SHARE)
+    rows = np.sqrt(trust) / np.maximum(level, least)
     weights = nnls(shapes * rows[:, None], values * rows, maxiter=100 * shapes.shape[1])[0]
     fitted = shapes @ weights
-    return weights, (values - fitted) / np.maximum(fitted, _LEAST_SHARE)
+    return weights, (values - fitted) / np.maximum(fitted, least)
 
 
-def _fit_robustly(shapes: Floats, values: Floats) -> Floats:
+def _fit_robustly(shapes: Floats, values: Floats, least: float) -> Floats:
     """Return weights that bumps and dips do not sway.
 
     Bumps are commoner than dips, so a low quantile gives the start. Tukey's bisquare then centres the line.
     """
-    weights, errors = _fit(shapes, values, np.ones(len(values)), values)
+    weights, errors = _fit(shapes, values, np.ones(len(values)), values, least)
     for _ in range(_ROUNDS):
         side = np.where(errors > 0, _BASELINE_QUANTILE, 1 - _BASELINE_QUANTILE)
         trust = side / np.maximum(np.abs(errors), _LEAST_NOISE)
-        weights, errors = _fit(shapes, values, trust, shapes @ weights)
+        weights, errors = _fit(shapes, values, trust, shapes @ weights, least)
     for _ in range(_ROUNDS):
         trust = (1 - (errors / (_BISQUARE_WIDTH * max(_deviation(errors), _LEAST_NOISE))) ** 2).clip(
             min=1e-3
         ) ** 2
-        weights, errors = _fit(shapes, values, trust, shapes @ weights)
+        weights, errors = _fit(shapes, values, trust, shapes @ weights, least)
     return weights

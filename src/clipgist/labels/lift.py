@@ -9,7 +9,6 @@ import numpy as np
 from clipgist.arrays import Floats
 from clipgist.labels.heatmap import CurveType, Heatmap
 
-_LEAST_AUDIENCE = 0.01
 # Lift is rounded to this many decimals, so that a change of unit makes and breaks no tie.
 _DECIMALS = 9
 _FEWEST_BINS_TO_FALL = 8
@@ -38,7 +37,9 @@ def _mean(_times: Floats, values: Floats) -> Floats:
 
 
 def _audience(values: Floats, trend: Floats) -> Floats:
-    return trend.clip(min=_LEAST_AUDIENCE * np.abs(values).max())
+    from clipgist.labels.decay import least_share
+
+    return trend.clip(min=least_share(values) * np.abs(values).max())
 
 
 def _range(values: Floats, _trend: Floats) -> Floats:

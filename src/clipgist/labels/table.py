@@ -148,10 +148,11 @@ def table_heatmaps(
 
     With `has_raters`, rows for the same stretch are averaged. Otherwise they must agree.
     """
+    # YouTube Studio puts a row of totals above some tables.
+    rows = [row for row in rows if row.cells[times.start].lower() != "total"]
     by_video: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows:
-        if row.cells[times.start].lower() != "total":  # YouTube Studio puts such a row above some tables.
-            by_video[row.text("video_id")].append(row)
+        by_video[row.text("video_id")].append(row)
     unit = _unit_of(rows, times)
     heatmaps = []
     for name, own in by_video.items():
@@ -182,7 +183,15 @@ def _unit_of(rows: Sequence[Row], times: TimeColumns) -> TimeUnit | None:
     texts = [row.cells[times.end or times.start] for row in rows]
     if any(text.endswith("%") for text in texts):
         return "percent"
+    if times.unit == "percent" and _look_like_fractions(rows, times.end or times.start):
+        return None
     return "s" if any(":" in text for text in texts) else times.unit
+
+
+def _look_like_fractions(rows: Sequence[Row], column: str) -> bool:
+    """Tell whether many times end at about 1, as a spreadsheet's percentages do once they lose their sign."""
+    times = {_time(row, column) or 0 for row in rows}
+    return len(times) > 2 and 0.99 <= max(times) <= 1
 
 
 def _bins(rows: Sequence[Row], times: TimeColumns, value: str, *, has_raters: bool) -> list[Bin]:

@@ -56,9 +56,11 @@ class Training(_Part):
     settings: dict[str, Any]
     grouped: dict[str, Any] | None = None
     """How many videos shared footage, in how many groups. Older cards have none."""
+    curve_types: list[str] = []
+    """What its curves measured, such as `retention`. Older cards have none."""
     notes: list[str] = []
     choice: dict[str, Any] | None = None
-    """If `train` chose the pathways: those that were `offered` and `chosen`, and each held-out fold's."""
+    """If `train` chose the pathways: those `offered` and `chosen`, whether `validated`, and each fold's."""
     learning: dict[str, Any] | None = None
     """A network's count of examples, each epoch's metrics, and the epoch whose weights were kept."""
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from clipgist.errors import UsageError
 from clipgist.evaluation import metrics
-from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus, stored_targets
+from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus, require_target, stored_targets
 from clipgist.evaluation.footage import Footage
 from clipgist.evaluation.metrics import METRIC_NAMES, MIN_VIDEOS, Metrics
 from clipgist.evaluation.ranking import is_rankable, paired_ranking, ranking
 from clipgist.messages import plural
 from clipgist.models.model import Model, load_model
-from clipgist.models.prediction import score_clips
+from clipgist.models.prediction import score_clips, target_for
 from clipgist.models.seen import find_seen
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
@@ -127,7 +127,9 @@ def _target(store: Store, models: Sequence[Model], given: str | None) -> Target:
     stored = stored_targets(store)
     if not stored:
         raise UsageError(f"{store} has no labels to compare on; add some with `clipgist labels`")
-    predicted = sorted({model.card.target for model in models} - {"highlight"})
+    predicted = sorted(
+        {target_for(store, model.card) for model in models if model.card.target != "highlight"}
+    )
     if given:
         wanted = given
     elif len(predicted) == 1:
@@ -141,9 +143,7 @@ def _target(store: Store, models: Sequence[Model], given: str | None) -> Target:
             f"the models predict {' and '.join(predicted)}; name the labels to go by with --target. "
             f"{store} has {', '.join(stored)}"
         )
-    if wanted not in stored:
-        raise UsageError(f"{store} has no {wanted} labels; choose among {', '.join(stored)} with --target")
-    return wanted
+    return require_target(store, wanted)
 
 
 def _measure(corpus: Corpus) -> tuple[str, list[Metrics], Metrics]:

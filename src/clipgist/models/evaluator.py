@@ -34,6 +34,7 @@ class Evaluator:
         labels: The target in the units of a trained model's scores. Without this, predictions are in the
             target's units, and `weighted` is standardised by the clips that each fold learns from.
         preset: With "paper", a curve is judged by R², as the paper does.
+        order_only: Whether the predictions are in other units than the labels, so that R² and MSE are None.
 
     Attributes:
         held_out: The clips that are measured: the held-out part of a split, or else all.
@@ -50,7 +51,9 @@ class Evaluator:
         folds: Folds | None = None,
         labels: Floats | None = None,
         preset: str | None = None,
+        order_only: bool = False,
     ) -> None:
+        self._order_only = order_only
         self._preset = preset
         self._corpus = corpus
         self._split = Split.of(corpus)
@@ -73,6 +76,8 @@ class Evaluator:
         """
         if self._corpus.has_video_labels:
             return "spearman"
+        if self._order_only:
+            return "kendall" if is_rankable(self.held_out) else "spearman"
         return "kendall" if self._preset != "paper" and is_rankable(self.held_out) else "r2"
 
     @cached_property
@@ -131,7 +136,10 @@ class Evaluator:
         """Return R², MSE and Spearman's rho with their 95% intervals, and the counts behind them."""
         (truth, predicted), groups = self.held_out.per_label(*self.standardised(self.truth, predicted))
         counts = {"videos": len(self.held_out.videos), "clips": len(self.held_out)}
-        return metrics.regression(truth, predicted, groups, self.seed) | counts
+        result = metrics.regression(truth, predicted, groups, self.seed) | counts
+        for name in ("r2", "mse") if self._order_only else ():
+            result[name] = result["intervals"][name] = None
+        return result
 
     def compare(self, first: Floats, second: Floats) -> Metrics:
         """Return the gain in R² of the first predictions over the second, with a paired test of it.

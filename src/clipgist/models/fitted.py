@@ -22,7 +22,7 @@ from clipgist.store.reader import Store
 from clipgist.store.vectors import Matrix
 
 _UNTESTED = "This model is untested, and may not beat its baseline. "
-_BEATEN = "This model did not beat its baseline: on held-out videos it was no better than "
+_BEATEN = "This model did not beat its baseline: on held-out videos it was "
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,11 @@ def _shortcoming(held_out: Metrics) -> str | None:
     baselines = {name: part_with(metric, one).get(metric) for name, one in held_out["baselines"].items()}
 
     def beaten_by(rival: str, name: str = "") -> str:
-        against = f" against {_rounded(baselines[name])}" if name else ""
-        return f"{_BEATEN}{rival} ({METRIC_NAMES[metric]} {_rounded(value)}{against})."
+        other = baselines.get(name)
+        against = f" against {_rounded(other)}" if name else ""
+        is_ahead = value is not None and other is not None and value > other
+        relation = "not clearly better than" if is_ahead else "no better than"
+        return f"{_BEATEN}{relation} {rival} ({METRIC_NAMES[metric]} {_rounded(value)}{against})."
 
     if not held_out["signal"]:
         return beaten_by("guessing the mean")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from clipgist import storage
 from clipgist.errors import UsageError
-from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus
+from clipgist.evaluation.corpus import Corpus, default_target, labelled_corpus, require_target
 from clipgist.evaluation.folds import all_held_out
 from clipgist.evaluation.footage import Footage
 from clipgist.evaluation.metrics import Metrics
@@ -26,6 +26,7 @@ from clipgist.models.seen import find_seen
 from clipgist.results import short_repr
 from clipgist.settings.base import PathLike
 from clipgist.settings.builtin import HIGHLIGHTS
+from clipgist.settings.corpus import REPLAY_TARGETS, Target
 from clipgist.store.card import clip_differences
 from clipgist.store.curves import Curves, read_heatmaps
 from clipgist.store.output_kinds import PREDICTIONS, VIDEO_PREDICTIONS
@@ -61,6 +62,8 @@ class Prediction:
     """Each video's `score`, its count of `clips`, `trained_on`, and its `top_moments`, best first."""
     model_id: str
     """The `id` in the model's card."""
+    target: str
+    """The target that `label` holds. If it is not the model's own, the metrics have no R² or MSE."""
     unscored: int
     """The number of clips that lack the model's features."""
     unseen: Metrics | None
@@ -94,6 +97,7 @@ def predict(
     out: PathLike | None = None,
     *,
     query: str | None = None,
+    target: str | None = None,
     videos: PathLike | None = None,
     force: bool = False,
 ) -> Prediction:
@@ -104,6 +108,7 @@ def predict(
         model: A model, the folder that `train` wrote, or the name of a built-in one.
         out: A .parquet or .csv file for the scores.
         query: What to look for, with `builtin:highlights`. By default, each video's title if it has one.
+        target: The labels to measure against. By default, those that suit the model.
         videos: A .parquet or .csv file for a row for each video, with its score and top moments.
         force: Whether these may replace a file that is not an earlier prediction.
     """
@@ -116,17 +121,16 @@ def predict(
     if file and videos_file and file.location == videos_file.location:
         raise UsageError(f"--out and --videos both name {file.location}; give each its own file")
     card = loaded.card
+    measured = require_target(opened, target) if target else target_for(opened, card)
     curves = Curves(opened)
     result = score_clips(opened, curves, loaded, query)
     scores = np.asarray(result.values, float)
     scored = ~np.isnan(scores)
-    # The built-in highlights are measured against whichever labels the store has.
-    target = default_target(opened, replay_first=True) if card.target == "highlight" else card.target
-    labels = curves.targets[target]
-    if card.target == "weighted":
+    labels = curves.targets[measured]
+    if measured == card.target == "weighted":
         labels = (labels - card.trained_on.target_mean) / card.trained_on.target_std
     curves.targets |= {"label": labels, "predicted": scores}
-    corpus = labelled_corpus(curves, target)
+    corpus = labelled_corpus(curves, measured)
     corpus = corpus.where(~np.isnan(corpus["label"] + corpus["predicted"]))
     footage = Footage(opened)
     corpus = footage.grouped(corpus)
@@ -155,12 +159,24 @@ def predict(
         table=table,
         videos=by_video,
         model_id=card.id,
+        target=measured,
         unscored=int((~scored).sum()),
         unseen=_metrics(corpus.where(~seen), card),
         seen=_metrics(corpus.where(seen), card),
         warnings=warnings,
         grouped=footage.describe(corpus),
     )
+
+
+def target_for(store: Store, card: ModelCard) -> Target:
+    """Return the labels of a store that a model is measured against, which are usually of its own target."""
+    if card.target == "highlight":
+        return default_target(store, replay_first=True)
+    # Raw retention is mostly decay, which only a model that learnt from such curves can be asked to follow.
+    if card.target in REPLAY_TARGETS and "retention" not in card.trained_on.curve_types:
+        types = {stored.heatmap.curve_type for stored in read_heatmaps(store).values()}
+        return "lift" if "retention" in types else card.target
+    return card.target
 
 
 def _queries(store: Store, model: Model, query: str | None, video_ids: NDArray[Any]) -> NDArray[Any]:
@@ -245,6 +261,7 @@ def _metrics(corpus: Corpus, card: ModelCard) -> dict[str, Any] | None:
         folds=all_held_out(len(corpus)),
         labels=corpus["label"],
         preset=card.trained_on.settings.get("preset"),
+        order_only=corpus.target != card.target,
     )
     return evaluator.evaluate(corpus["predicted"])
 

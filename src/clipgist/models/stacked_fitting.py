@@ -61,6 +61,7 @@ def fit_stacked(data: TrainingData, settings: TrainSettings, inputs: Inputs) -> 
     data.display.stage("Weighing the inputs")
     stack = fitter.stack(None)
     chosen = fitter.choose(stack)
+    is_validated = stack.can_choose
     scores, tensors = fitter.finish(stack, chosen)
     choices = []
     held_out = None
@@ -85,6 +86,7 @@ def fit_stacked(data: TrainingData, settings: TrainSettings, inputs: Inputs) -> 
         trained_on["choice"] = {
             "offered": fitter.in_order([*inputs.first, *inputs.offered]),
             "chosen": pathways,
+            "validated": is_validated,
             "folds": list(map(fitter.in_order, choices)),
         }
     derived_pathways: list[Any] = [name for name in pathways if name in data.vectors.derived]

@@ -52,6 +52,11 @@ class Stack:
         self._groups = np.unique(problem.groups[self.train])
         self._losses: dict[frozenset[str], Floats] = {}
 
+    @property
+    def can_choose(self) -> bool:
+        """Whether there are enough separate videos to choose among inputs."""
+        return len(self._groups) >= _MIN_VIDEOS_TO_CHOOSE
+
     def weights(self, inputs: Collection[str]) -> dict[str, Floats]:
         """Fit the weights of each of these inputs' columns."""
         terms = self._terms(inputs)
@@ -69,7 +74,7 @@ class Stack:
         Unless `keeps_first`, those go again if the others do as well without them.
         """
         chosen = set(first)
-        if not offered or len(self._groups) < _MIN_VIDEOS_TO_CHOOSE:
+        if not offered or not self.can_choose:
             return chosen
         while True:
             singles = [chosen | {name} for name in offered]

@@ -68,11 +68,7 @@ def train_with(settings: TrainSettings, display: Progress) -> ModelCard:
     vectors = DerivedVectors(store, settings.features)
     names = kind.choose_pathways(vectors, settings)
     corpus, left_out, footage = usable_clips(vectors, names, settings, display)
-    if len(corpus) < _MIN_CLIPS or not np.ptp(corpus[corpus.target]):
-        raise UsageError(
-            f"{settings.store} has {plural(len(corpus), 'clip')} with {' and '.join(['labels', *names])}; "
-            f"training takes at least {_MIN_CLIPS}, whose labels are not all the same"
-        )
+    _check_learnable(corpus, names, settings)
     corpus = with_builtin_scores(corpus, vectors)
     grouped = footage.describe(corpus)
     official = official_splits(corpus, read_splits(store), settings.report_on, display.note)
@@ -94,6 +90,23 @@ def with_target(settings: TrainSettings, store: Store) -> TrainSettings:
     """Return the settings with their target filled in, from what the store has and the kind prefers."""
     target = settings.target or default_target(store, replay_first=MODEL_KINDS[settings.kind].prefers_replay)
     return settings.model_copy(update={"target": target})
+
+
+def _check_learnable(corpus: Corpus, pathways: list[str], settings: TrainSettings) -> None:
+    """Raise UsageError if the clips are too few, or their labels do not differ."""
+    clips = f"{plural(len(corpus), 'clip')} with {' and '.join(['labels', *pathways])}"
+    if len(corpus) < _MIN_CLIPS:
+        raise UsageError(f"{settings.store} has {clips}; training takes at least {_MIN_CLIPS}")
+    if np.ptp(corpus[corpus.target]):
+        return
+    if corpus.target == "lift" and np.ptp(corpus["heat"]):
+        raise UsageError(
+            f"no moment of {settings.store} stands out: every curve follows its own trend, with no bump or "
+            "dip, so the target, lift, is 0 throughout. To learn the curves as given, use --target heat"
+        )
+    raise UsageError(
+        f"{settings.store} has {clips}, and the labels are all the same; there is nothing to learn"
+    )
 
 
 def _card(
@@ -123,6 +136,7 @@ def _card(
             invented_labels=corpus.invented,
             left_out=left_out,
             grouped=grouped,
+            curve_types=sorted({video.raw.curve_type for video in learnt.videos if video.raw.curve_type}),
             target_mean=learnt[corpus.target].mean(),
             target_std=learnt[corpus.target].std(),
             **json.loads(to_json(fitted.trained_on)),

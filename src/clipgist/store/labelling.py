@@ -139,6 +139,8 @@ def _why_unlabelled(locations: Sequence[str], given: GivenLabels) -> str:
         )
         if given.unmatched[0].removeprefix("video_").isdecimal():
             cause += ". If another file ties those numbers to the videos' names, give both together"
+        elif len(given.unmatched) == 1:
+            cause += ". To say which video it is of, give --video ID"
     else:
         cause = "no heatmap, score, caption, response or split was found there"
     files = abbreviate_list([storage.printable(location) for location in locations], 3)
