@@ -103,6 +103,13 @@ def test_the_comparison_with_ridge_quotes_the_targets_metric(curves, target, quo
     assert f"no better than a ridge model ({quoted}" in model_warnings(evaluator.held_out, result)[-1]
 
 
+def test_a_lead_over_position_that_may_be_chance_is_not_called_no_better(curves):
+    evaluator = evaluators(curves, "heat")[0]
+    position = np.where(evaluator.held_out.groups == 0, -evaluator.truth, evaluator.truth)
+    result = evaluator.evaluate(evaluator.truth, {"position": position})
+    assert "was not clearly better than position" in model_warnings(evaluator.held_out, result)[-1]
+
+
 def test_a_tau_that_only_just_clears_zero_is_no_signal():
     def signal(low):
         return has_signal("kendall", {"ranking": {"intervals": {"kendall": [low, low + 0.12]}}})

@@ -136,7 +136,7 @@ class Evaluator:
         """Return R², MSE and Spearman's rho with their 95% intervals, and the counts behind them."""
         (truth, predicted), groups = self.held_out.per_label(*self.standardised(self.truth, predicted))
         counts = {"videos": len(self.held_out.videos), "clips": len(self.held_out)}
-        result = metrics.regression(truth, predicted, groups, self.seed) | counts
+        result: Metrics = metrics.regression(truth, predicted, groups, self.seed) | counts
         for name in ("r2", "mse") if self._order_only else ():
             result[name] = result["intervals"][name] = None
         return result
