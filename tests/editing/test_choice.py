@@ -148,6 +148,33 @@ def test_a_blank_clips_score_does_not_raise_the_footage_that_it_overlaps(minute)
     assert spans(plan_highlights(result, ReelSettings(seconds=10))) == [(35, 45)]
 
 
+@pytest.mark.parametrize(
+    ("filler_s", "expected"),
+    [
+        ([1, 7], [(2.7, 6.6), (8.4, 20)]),  # Both end at cuts.
+        (
+            [15],
+            [(0, 13.1), (17, 20)],
+        ),  # With no cut, only the frames that were judged are known to be footage.
+        ([11], [(0, 9.2), (13, 20)]),  # The shot from 9.2 to 10.6 s lies between two judged frames.
+    ],
+)
+def test_filler_is_left_out_however_well_it_scores_and_however_long_the_reel(tmp_path, filler_s, expected):
+    images = [image for seed, count in enumerate((27, 39, 18, 8, 14, 94)) for image in shot(seed, count)]
+    result = scored(film(tmp_path / "a.mp4", images), [0, 1] * 5)
+    result = replace(result, filler={time: time in filler_s for time in range(1, 20, 2)})
+    plan = plan_highlights(result, ReelSettings(max_seconds=20))
+    assert spans(plan) == expected
+    assert "all of it that can be used" in plan.note
+
+
+def test_a_video_that_is_all_filler_gets_a_reel_and_says_so(minute):
+    result = replace(scored(minute, [0] * 28 + [1, 1]), filler=dict.fromkeys(range(1, 60, 2), True))
+    plan = plan_highlights(result, ReelSettings(seconds=4, min_seconds=3))
+    assert spans(plan) == [(56, 60)]
+    assert plan.note.startswith("It looks like titles, slides or a screen throughout")
+
+
 def test_damaged_footage_is_left_out(tmp_path, minute):
     def spoil(packet):
         if 21 <= packet.pts * packet.time_base < 21.5:

@@ -10,10 +10,13 @@ from typer.testing import CliRunner
 
 import clipgist
 from clipgist.cli.app import app
+from clipgist.editing.planning import plan_highlights
 from clipgist.encoders import networks
 from clipgist.encoders.weights import EMBED_WEIGHTS, packaged
 from clipgist.errors import UsageError
+from clipgist.settings.highlights import ReelSettings
 from tests.conftest import run_inline
+from tests.editing.footage import spans
 from tests.slides import FACE, ORDER, slides, write_slides
 from tools.processes import ROOT
 
@@ -51,6 +54,13 @@ def test_titles_credits_black_and_colour_bars_are_no_highlights(result):
     filler = max(score for name, score in scores.items() if name not in FOOTAGE)
     assert filler < 0.2 * min(scores[name] for name in FOOTAGE)
     assert {ORDER[round(clip.start_s / 2)] for clip in result.pictured_clips()} <= set(FOOTAGE)
+
+
+def test_a_reel_with_time_to_spare_takes_no_filler(result):
+    assert [name for name, is_filler in zip(ORDER, result.filler.values(), strict=True) if not is_filler] == [
+        *FOOTAGE
+    ]
+    assert spans(plan_highlights(result, ReelSettings())) == [(4, 10)]
 
 
 def test_gaze_is_named_adds_up_to_one_and_sits_on_a_face(result):

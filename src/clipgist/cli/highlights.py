@@ -46,5 +46,5 @@ def _print_reel(reel: "Reel") -> None:
     for segment, rank in zip(plan.segments, plan.ranks, strict=True):
         times = f"{clock(segment.start_s):>7} to {clock(segment.end_s):>7}"
         say(f"  {times} {segment.score:7.3f}  {'best' if rank == 1 else ''}".rstrip())
-    show({"Note": plan.note or "", "Folder": storage.printable(reel.folder)})
+    show({"Looked for": plan.query, "Note": plan.note or "", "Folder": storage.printable(reel.folder)})
     warn(plan.warnings)

@@ -11,6 +11,7 @@ from clipgist.editing.planning import plan_highlights
 from clipgist.errors import UsageError, VideoError
 from clipgist.inputs.names import choose_ids
 from clipgist.inputs.sources import find_files
+from clipgist.models.batch_scoring import show_scoring
 from clipgist.models.model import Model, load_model
 from clipgist.progress import Progress
 from clipgist.results import data_frame, short_repr
@@ -148,9 +149,8 @@ def _cut(
     settings: HighlightSettings,
     display: Progress,
 ) -> Reel:
-    display.stage(f"Scoring {name}")
-    result = model.score(video, query=settings.query)
+    result = model.score(video, query=settings.query, progress=show_scoring(display, video))
     display.stage(f"Choosing the highlights of {name}")
     plan = plan_highlights(result, settings)
-    files = folder.write(plan, lambda share: display.stage(f"Writing the reel of {name}, {share:.0%}"))
+    files = folder.write(plan, lambda share: display.part(f"Writing the reel of {name}, {share:.0%}", share))
     return Reel(plan, folder.location, files)

@@ -10,6 +10,7 @@ import numpy as np
 from clipgist.arrays import Floats, Indices, Mask
 from clipgist.editing.curve import frame_scores
 from clipgist.editing.edit_points import edit_points
+from clipgist.editing.filler import filler_frames
 from clipgist.editing.frame_rate import FrameRate, find_frame_rate
 from clipgist.editing.masks import edges_of, runs_of
 from clipgist.editing.pauses import find_pauses
@@ -40,6 +41,8 @@ _TIE_BREAK = 100
 _PEAK_SHARE = 0.5
 _MAX_MOMENT_SECONDS = 10
 _SHORT_REEL = 0.8
+_MIN_FOOTAGE = SECOND
+_ALL_FILLER = "It looks like titles, slides or a screen throughout, so those were not left out."
 
 
 def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
@@ -59,7 +62,11 @@ def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
     stats = result.frame_stats or measure_frames(location)
     rate = find_frame_rate(stats.pts_us, stats.header_rate)
     scores, smooth = frame_scores(result, stats.pts_us)
-    chooser = _Chooser(stats, rate, scores, smooth, settings)
+    is_usable = _usable_frames(stats)
+    is_footage = is_usable & ~filler_frames(result.filler, stats)
+    # A recording of slides or of a screen looks like titles throughout, and has nothing better to show.
+    has_footage = np.diff(stats.pts_us)[is_footage].sum() >= _MIN_FOOTAGE or (is_footage == is_usable).all()
+    chooser = _Chooser(stats, rate, scores, smooth, is_footage if has_footage else is_usable, settings)
     chosen = chooser.choose()
     sound = None
     if chosen:
@@ -89,7 +96,8 @@ def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
         note=None,
         warnings=result.warnings,
     )
-    plan = replace(plan, note=_note(plan, result, settings, chooser.is_usable))
+    notes = [_note(plan, result, settings, is_usable), None if has_footage else _ALL_FILLER]
+    plan = replace(plan, note=" ".join(filter(None, notes)) or None)
     return reframe(plan, stats) if settings.aspect else plan
 
 
@@ -97,14 +105,20 @@ class _Chooser:
     """Chooses segments, as ranges of frames, by all the rules of a reel."""
 
     def __init__(
-        self, stats: FrameStats, rate: FrameRate, scores: Floats, smooth: Floats, settings: ReelSettings
+        self,
+        stats: FrameStats,
+        rate: FrameRate,
+        scores: Floats,
+        smooth: Floats,
+        is_usable: Mask,
+        settings: ReelSettings,
     ) -> None:
         self._stats = stats
         self._scores = scores
         self._ticks = rate.ticks(stats.pts_us)
         self._fps = float(rate.fps)
-        self.is_usable = _usable_frames(stats)
-        self._boundaries = np.union1d(stats.cuts, edges_of(self.is_usable))
+        self._is_usable = is_usable
+        self._boundaries = np.union1d(stats.cuts, edges_of(self._is_usable))
 
         least_s, most_s = settings.segment_seconds
         leeway = microseconds(most_s - least_s)
@@ -119,7 +133,7 @@ class _Chooser:
         self._budget = min(int(in_ticks(settings.seconds)), 2 * int(self._ticks[-1]))
         self._gap = max(int(in_ticks(min(_MIN_GAP_SECONDS, least_s))), 1)
         self._most = int(in_ticks(most_s))
-        longest = max(map(self._length, runs_of(self.is_usable)), default=1)
+        longest = max(map(self._length, runs_of(self._is_usable)), default=1)
         self._least = max(min(math.ceil(in_ticks(least_s)), self._most - self._unit + 1, longest), 1)
 
         shares = (np.stack([scores, smooth]) - scores.min()) / (np.ptp(scores) or np.inf)
@@ -131,11 +145,11 @@ class _Chooser:
     def choose(self, within: Mask | None = None, is_quiet: Mask | None = None) -> list[range]:
         """Return the best segments in order, from among some frames and given where the sound pauses."""
         pts_us = self._stats.pts_us
-        if len(self.is_usable) == 1:
+        if len(self._is_usable) == 1:
             return []
         is_quiet = np.zeros(len(pts_us), bool) if is_quiet is None else is_quiet
         points = edit_points(pts_us, self._boundaries, is_quiet, step=self._step, near=self.near)
-        is_open = self.is_usable.copy() if within is None else self.is_usable & within
+        is_open = self._is_usable.copy() if within is None else self._is_usable & within
         chosen = self._solve(points, is_open)
         while chosen and not self._close_repeats(chosen, is_open):
             previous = chosen
@@ -147,7 +161,7 @@ class _Chooser:
     def around(self, chosen: list[range], margin: int) -> Mask:
         """Say which frames lie within `margin` microseconds of these segments."""
         pts_us = self._stats.pts_us
-        is_near = np.zeros(len(self.is_usable), bool)
+        is_near = np.zeros(len(self._is_usable), bool)
         for frames in chosen:
             span = _span(self._stats, frames)
             is_near[slice(*np.searchsorted(pts_us, (span.start - margin, span.end + margin)))] = True
@@ -247,7 +261,7 @@ def _note(plan: Plan, result: VideoScore, settings: ReelSettings, is_usable: Mas
         sentences.append("No moment stands out, so these segments are little better than any others.")
     if plan.seconds < _SHORT_REEL * settings.seconds:
         sentences.append(
-            f"Only {plan.seconds:.1f} s could be used: the rest is blank, damaged or repeated, or does not "
-            f"fit segments of {least:g} to {most:g} s."
+            f"Only {plan.seconds:.1f} s could be used: the rest is titles or other filler, is blank, damaged "
+            f"or repeated, or does not fit segments of {least:g} to {most:g} s."
         )
     return " ".join(sentences) or None

@@ -95,17 +95,21 @@ def score_many(
 def scoring_progress(location: str) -> Iterator[OnProgress]:
     """Show in a terminal how much of a video is scored. Give the function to call with those seconds."""
     shown = sys.stderr.isatty()
+    with Progress(shown=shown) as display:
+        yield show_scoring(display, location) if shown else lambda _: None
+
+
+def show_scoring(display: Progress, location: str) -> OnProgress:
+    """Say on a display that a video is being scored. Return the function to call with the seconds done."""
     name = storage.printable(posixpath.basename(location))
     length_s = cache(lambda: _length_s(location))
 
     def show(done_s: float) -> None:
-        if shown:
-            total_s = max(length_s(), done_s)
-            display.part(f"Scoring {name}: {clock(done_s)} of {clock(total_s)}", done_s / total_s)
+        total_s = max(length_s(), done_s)
+        display.part(f"Scoring {name}: {clock(done_s)} of {clock(total_s)}", done_s / total_s)
 
-    with Progress(shown=shown) as display:
-        display.stage(f"Scoring {name}")
-        yield show
+    display.stage(f"Scoring {name}")
+    return show
 
 
 def _length_s(location: str) -> float:

@@ -260,6 +260,7 @@ class Model:
             attention_kind="contribution" if is_flat else self.scorer.attention_kind,
             attention_by_frame=self.scorer.attends_by_frame,
             frame_stats=end.frame_stats,
+            filler=self.scorer.find_filler(encoded),
             query=options.query.text if options.query else "",
         )
 

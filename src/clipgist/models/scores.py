@@ -1,6 +1,7 @@
 """Holds the results of scoring a video."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -137,6 +138,8 @@ class VideoScore:
     """The text that the model looked for, which is the video's title unless another was given."""
     model_id: str = ""
     """The `id` in the model's card."""
+    filler: Mapping[float, bool] = field(default_factory=dict)
+    """Whether each frame that the model judged is filler, such as a title, by its time in seconds."""
 
     def __repr__(self) -> str:
         return short_repr(

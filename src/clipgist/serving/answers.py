@@ -29,9 +29,7 @@ def answer(result: VideoScore, output: Output) -> Answer:
             fields["best_clip"] = result.pictured_clips()[0].as_dict(attention=False)
         pictured = fields["top_moments"] or [fields["best_clip"]]
         for moment, pictures in zip(pictured, draw(result, result.pictured_clips()), strict=True):
-            moment |= {
-                f"{name}_image": data_url(compress(image), "jpeg")
-                for name, image in pictures._asdict().items()
-                if image is not None
-            }
+            seen = pictures.frame if pictures.average is None else pictures.average
+            images = {"frame_image": pictures.frame, "overlay_image": pictures.overlay, "average_image": seen}
+            moment |= {name: data_url(compress(image), "jpeg") for name, image in images.items()}
     return Answer(to_json(fields).encode(), "application/json", result.duration_s)

@@ -64,7 +64,9 @@ class PicturedMoment(ScoredClip):
         description="With `pictures`, the middle or the most attended frame: a JPEG as a data: address.",
     )
     overlay_image: str | None = Field(None, description="The same, with the attention drawn over it.")
-    average_image: str | None = Field(None, description="The clip's average image, if the model sees that.")
+    average_image: str | None = Field(
+        None, description="What the model saw: the clip's average image or, if by frame, the frame again."
+    )
 
 
 class Attention(Score):

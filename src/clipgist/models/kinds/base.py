@@ -143,6 +143,10 @@ class ModelKind(Protocol):
         """
         return rows
 
+    def find_filler(self, clips: Sequence[EncodedClip]) -> Mapping[float, bool]:
+        """Say whether frames are filler, such as titles, by their times in seconds. No reel takes filler."""
+        return {}
+
     def video_tensors(self) -> Tensors:
         """Return the tensors that `score_video` reads. The service sends its decoders only these."""
         return self.tensors

@@ -88,8 +88,8 @@ function choose(rank) {
   const pictured = result.top_moments[rank] ?? result.best_clip;
   $("frame").src = pictured.frame_image;
   $("overlay").src = pictured.overlay_image;
-  $("average").parentElement.hidden = !pictured.average_image;
-  if (pictured.average_image) $("average").src = pictured.average_image;
+  $("average").parentElement.hidden = pictured.average_image === pictured.frame_image;
+  $("average").src = pictured.average_image;
 }
 
 function seek(seconds) {
