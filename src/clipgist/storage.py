@@ -333,6 +333,11 @@ def _upload(location: str, data: bytes | memoryview) -> None:
 
 def delete(location: str) -> None:
     """Remove a file, if it is there."""
-    if stat(location):
-        with suppress(FileNotFoundError), _remote(location) as (system, path):
-            system.delete_file(path)
+    if not stat(location):
+        return
+    with suppress(FileNotFoundError):
+        if is_remote(location):
+            with _remote(location) as (system, path):
+                system.delete_file(path)
+        else:
+            os.remove(location)  # Arrow cannot name a file whose name is not valid Unicode.

@@ -1,7 +1,9 @@
 """`clipgist highlights` and `clipgist.highlights`, with a real model."""
 
 import json
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -86,6 +88,14 @@ def test_nothing_of_the_users_is_lost(tmp_path, video, model):
     assert invoke("highlights", another, *command[2:], "--force").exit_code == 0
     inside = shutil.copy(video, tmp_path / "out/a/reel.mp4")
     assert "is an input of this command" in invoke(*command, inside, "--force").stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there may a file's name be any bytes.")
+def test_a_name_that_is_not_unicode_can_be_cut_again(tmp_path, model):
+    video = film(tmp_path / "a.mp4", shot(1, 20)).rename(tmp_path / os.fsdecode(b"caf\xe9.mp4"))
+    for _ in range(2):
+        run = invoke("highlights", video, "--out", tmp_path / "out", "--model", model)
+        assert (run.exit_code, "caf\\xe9.mp4: 2.0 s in 1 segment" in run.stdout) == (0, True)
 
 
 @pytest.mark.long

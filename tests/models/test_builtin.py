@@ -151,6 +151,13 @@ def test_gaze_is_drawn_on_the_footage_in_its_own_colours(tmp_path, result):
     assert change[y - 20 : y + 20, x - 20 : x + 20].mean() > 20 > 3 * change[:, :40].mean()
 
 
+def test_the_service_gives_all_three_pictures_although_the_model_sees_no_average(result):
+    from clipgist.serving.answers import answer
+
+    [moment, *_] = json.loads(answer(result, "pictures").body)["top_moments"]
+    assert moment["average_image"] == moment["frame_image"] != moment["overlay_image"]
+
+
 def test_gaze_knows_the_files_that_it_learnt_from(tmp_path, monkeypatch, film):
     from clipgist.inputs.identity import sample_of
     from clipgist.models.builtin import base

@@ -45,6 +45,7 @@ def _print_reel(reel: "Reel") -> None:
     say(f"{plan.video}: {length if plan.segments else 'no reel'}")
     for segment, rank in zip(plan.segments, plan.ranks, strict=True):
         times = f"{clock(segment.start_s):>7} to {clock(segment.end_s):>7}"
-        say(f"  {times} {segment.score:7.3f}  {'best' if rank == 1 else ''}".rstrip())
-    show({"Looked for": plan.query, "Note": plan.note or "", "Folder": storage.printable(reel.folder)})
+        length = f"{segment.end_s - segment.start_s:.1f} s"
+        say(f"  {times} {length:>7} {segment.score:7.3f}  {'best' if rank == 1 else ''}".rstrip())
+    show({"Query": plan.query, "Note": plan.note or "", "Folder": storage.printable(reel.folder)})
     warn(plan.warnings)

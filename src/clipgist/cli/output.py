@@ -36,7 +36,7 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
             say(f"Error: {error}", err=True)
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from error
         except KeyboardInterrupt:
-            say("Interrupted. Finished work is kept: the same command goes on from here.", err=True)
+            say("Interrupted. Finished work is kept. Run the same command again for the rest.", err=True)
             raise typer.Exit(130) from None
 
     return run

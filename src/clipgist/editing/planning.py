@@ -96,7 +96,7 @@ def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
         note=None,
         warnings=result.warnings,
     )
-    notes = [_note(plan, result, settings, is_usable), None if has_footage else _ALL_FILLER]
+    notes = [_note(plan, result, settings, is_usable), _ALL_FILLER if segments and not has_footage else None]
     plan = replace(plan, note=" ".join(filter(None, notes)) or None)
     return reframe(plan, stats) if settings.aspect else plan
 

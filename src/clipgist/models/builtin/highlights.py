@@ -43,7 +43,7 @@ def score_frames(
     frames = unit(vectors)
     matches = {group: frames @ prompts[group].T for group in ("eventful", "dull")}
     eventful = matches["eventful"].mean(axis=1) - matches["dull"].mean(axis=1) + boosts
-    return _sigmoid(eventful) * _footage_chances(frames, prompts)
+    return np.asarray(_sigmoid(eventful) * _footage_chances(frames, prompts))
 
 
 def _footage_chances(frames: Floats, prompts: Mapping[str, NDArray[np.floating]]) -> Floats:
