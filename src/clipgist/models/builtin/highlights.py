@@ -43,7 +43,7 @@ def score_frames(
     frames = unit(vectors)
     matches = {group: frames @ prompts[group].T for group in ("eventful", "dull")}
     eventful = matches["eventful"].mean(axis=1) - matches["dull"].mean(axis=1) + boosts
-    return np.asarray(_sigmoid(eventful) * _footage_chances(frames, prompts))
+    return _sigmoid(eventful) * _footage_chances(frames, prompts)
 
 
 def _footage_chances(frames: Floats, prompts: Mapping[str, NDArray[np.floating]]) -> Floats:
@@ -84,7 +84,7 @@ class Highlights(Builtin):
 
 @lru_cache(1024)
 def _encode(weights: Weights, query: str) -> Floats:
-    return networks.query_encoder(weights).encode([query])[0].astype(float)
+    return np.asarray(networks.query_encoder(weights).encode([query])[0], float)
 
 
 def _sigmoid(values: Floats) -> Floats:
