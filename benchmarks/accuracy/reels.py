@@ -10,10 +10,12 @@ from benchmarks.accuracy import tvsum
 from benchmarks.accuracy.commands import tvsum_store
 from benchmarks.accuracy.highlights import predicted
 from benchmarks.accuracy.results import Row, Table, mean_row, resampled
+from clipgist import load_model, open_store
 from clipgist.editing.plan import Plan
 from clipgist.editing.planning import plan_highlights
 from clipgist.editing.source import measure_frames
-from clipgist.models.scores import ClipScore, VideoScore
+from clipgist.models.kinds.base import EncodedClip
+from clipgist.models.scores import ClipScore, ScoreOptions, VideoScore
 from clipgist.settings.highlights import ReelSettings
 from clipgist.video.flags import Flags
 from tools.builtin import gaze_data
@@ -66,8 +68,19 @@ def reel_ratings(shots: pd.DataFrame, plan: Plan) -> list[float]:
     ]
 
 
+def filler_verdicts(store: Path) -> dict[str, dict[float, bool]]:
+    """For each video, which frames the built-in model takes for titles and the like, as it does in a file."""
+    scorer = load_model().scorer
+    verdicts = {}
+    for video, frames in open_store(store).table("embed").to_pandas().groupby("video_id"):
+        rows = scorer.reduce("embed", frames.to_dict("records"), ScoreOptions())
+        verdicts[video] = scorer.find_filler([EncodedClip(0, 0, {}, {"embed": rows})])
+    return verdicts
+
+
 def rating_rows(data: Path, work: Path, half: str = "test") -> list[Row]:
-    scores = predicted(tvsum_store(data, work), work / "reels.parquet", "--query", "")
+    scores = predicted(store := tvsum_store(data, work), work / "reels.parquet", "--query", "")
+    filler = filler_verdicts(store)
     curves = pd.read_csv(data / "tvsum/curves.csv")
     files = {path.stem: path for path in (data / "tvsum/videos").iterdir()}
     ratings = []
@@ -77,7 +90,8 @@ def rating_rows(data: Path, work: Path, half: str = "test") -> list[Row]:
             for row in scores[scores.video_id == video].sort_values("start_s").itertuples()
         ]
         shots = curves[curves.video_id == video]
-        plan = plan_highlights(result_of(files[video], clips), ReelSettings(seconds=SHARE * shots.end.max()))
+        result = replace(result_of(files[video], clips), filler=filler[video])
+        plan = plan_highlights(result, ReelSettings(seconds=SHARE * shots.end.max()))
         ratings.append(reel_ratings(shots, plan))
     ours, *others = np.array(ratings).T
     pairs = list(zip(BASELINES, others, strict=True))
