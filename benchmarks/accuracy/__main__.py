@@ -28,7 +28,7 @@ real most-replayed curve, so how well any model here foretells replay is still u
 
 def markdown(table: Table) -> str:
     def figure(row: Row) -> str:
-        value, low, high = (f"{number or 0:.{table.digits}f}" for number in row[1:])
+        value, low, high = (f"{number or 0:z.{table.digits}f}" for number in row[1:])
         return value if row.low is None else f"{value} ({low} to {high})"
 
     lines = [

@@ -6,9 +6,13 @@ from pathlib import Path
 
 
 def clipgist(*arguments) -> str:
-    """Run a command, and return what it printed."""
+    """Run a command, and return what it printed. Only the slow ones show their progress and notes."""
     command = [sys.executable, "-m", "clipgist", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    notes = None if arguments[0] in ("extract", "gaze") else subprocess.PIPE
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=notes, text=True)
+    if done.returncode:
+        raise SystemExit(f"clipgist {arguments[0]} failed.\n{done.stdout}{done.stderr or ''}")
+    return done.stdout
 
 
 def tvsum_store(data: Path, work: Path) -> Path:
