@@ -43,6 +43,7 @@ def test_the_feature_is_short():
     assert len((EXAMPLE / "clipgist_example/colour.py").read_text().splitlines()) < 60
 
 
+@pytest.mark.long
 def test_from_pip_install_to_the_service(tmp_path, monkeypatch):
     """The same job and service also carry `embed`, with a real encoder."""
     source, site = shutil.copytree(EXAMPLE, tmp_path / "source"), tmp_path / "site"

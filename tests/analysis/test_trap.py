@@ -71,7 +71,8 @@ def run(store, out, **settings):
     return results, (out / "report.html").read_text()
 
 
-@pytest.mark.parametrize("follows", [pytest.param(True, marks=pytest.mark.long), False])
+@pytest.mark.long
+@pytest.mark.parametrize("follows", [True, False])
 def test_on_made_up_features_of_80_minutes(tmp_path, follows):
     store = write_store(tmp_path / "s", made_up_infos(5, 4800), signal=2 * follows)
     found = run(store, tmp_path / "out", experiments="per-video,moments", moment_videos=2, moment_clips=200)
@@ -80,6 +81,7 @@ def test_on_made_up_features_of_80_minutes(tmp_path, follows):
     assert "a random 2 of the 5 videos" in found[1]
 
 
+@pytest.mark.long
 @pytest.mark.real_data
 @pytest.mark.parametrize("follows", [True, False])
 def test_on_footage_with_real_curves(tmp_path, inline, follows):

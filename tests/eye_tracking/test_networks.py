@@ -25,7 +25,7 @@ class Canned:
         scores = [ClipScore(0, 1, 0, Attention(t, c.sum(axis=(1, 2)).tolist(), c, crop)) for t, c in clips]
         self.result = VideoScore("v", "m", "heat", ["careful"], 1.2, scores, usual, kind, "", 0, *how)
 
-    def attention(self, video, *, pictures, reverse=False):
+    def attention(self, video, *, pictures, query=None, reverse=False):
         return self.result
 
 

@@ -165,6 +165,7 @@ def test_files_of_links(tmp_path, name, data):
         gather_links([str(tmp_path / "b.txt")])
 
 
+@pytest.mark.long
 def test_make_goes_from_links_to_a_model_and_resumes(tmp_path, site):
     links = [site.add(f"v{n}", [n / 5, 0.5]) for n in range(5)] + [f"{site.url}/watch/gone"]
     for n in range(5):  # Copies of one video could not be held out from each other.

@@ -72,6 +72,7 @@ def autoscaling_cluster(tmp_path, head_cpus, worker):
     return cluster
 
 
+@pytest.mark.long
 def test_a_cluster_that_can_add_only_cpus_runs_on_them(tmp_path, walk):
     with autoscaling_cluster(tmp_path, 0, {"CPU": 1}) as cluster:
         arguments = ["extract", walk, "--out", tmp_path / "s", "--address", cluster.address]

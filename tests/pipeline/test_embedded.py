@@ -152,6 +152,7 @@ def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder,
     assert "1 unfinished" in clipgist("status", tmp_path / "s")[1]
 
 
+@pytest.mark.long
 def test_a_crashed_worker_is_explained_and_its_log_kept(tmp_path, walk, ray_folder):
     arguments = [
         "extract",

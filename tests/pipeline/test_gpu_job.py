@@ -57,6 +57,7 @@ def job(vllm, cluster):
     return vllm.folder / "store", videos, log
 
 
+@pytest.mark.long
 def test_a_job_goes_on_after_its_engine_is_killed(job):
     store, _, log = job
     assert len(engine_faults.check_stored_once(store)) == 2 * 6
@@ -88,6 +89,7 @@ with cluster.connect({cluster.address!r}):
     )
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not gpu_problem(), reason="this machine's GPU works")
 def test_a_worker_that_cannot_use_its_gpu_says_why(cluster, job, walk, tmp_path):
     cluster.add_node(env=cluster.env | {"RAY_CLOUD_INSTANCE_ID": "third"}, gpus=1)
@@ -99,6 +101,7 @@ def test_a_worker_that_cannot_use_its_gpu_says_why(cluster, job, walk, tmp_path)
     assert "PyTorch" in messages
 
 
+@pytest.mark.long
 def test_the_service_replaces_its_engine_and_is_not_ready_when_it_cannot(job, vllm, tmp_path):
     store, videos, _ = job
     api.train(store, tmp_path, features="gist,keywords", progress=False)

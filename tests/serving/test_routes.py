@@ -58,6 +58,7 @@ def test_a_form_a_raw_body_and_chunks_give_what_the_command_gives(service, walk,
         assert_same(service.client.post("/v1/score", content=body).json(), expected | {"video": "video"})
 
 
+@pytest.mark.long
 @pytest.mark.real_data
 def test_curl_the_command_and_the_batch_job_agree_on_real_videos(tmp_path, service, model, inline):
     lines = invoke("score", REAL_VIDEOS, "--model", model, "--json").stdout.splitlines()
@@ -198,7 +199,9 @@ def test_schemathesis_finds_no_fault(tmp_path, service):
     assert "Tested: 5" in done.stdout
 
 
-@pytest.mark.parametrize("deployment", ["Decoder", "Encoder", "Api"])
+@pytest.mark.parametrize(
+    "deployment", ["Decoder", *(pytest.param(name, marks=pytest.mark.long) for name in ("Encoder", "Api"))]
+)
 def test_a_killed_replica_is_replaced_and_no_request_hangs(tmp_path, service, deployment):
     video = media.write(tmp_path / "a.mp4", media.street(3, size=(160, 96)) * 5, rate=1)
     expected, name = service.post(video).json(), f"ServeReplica:clipgist:{deployment}"

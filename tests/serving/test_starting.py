@@ -88,6 +88,7 @@ def test_a_key_the_time_limit_and_a_clean_stop(tmp_path, walk, model):
         assert "s3cret" not in service.log.read_text()
 
 
+@pytest.mark.long
 def test_the_config_serves_from_a_cluster_whose_decoder_is_on_another_node(tmp_path, walk, model):
     assert CONFIG["controller_options"]["runtime_env"]["env_vars"] == proxy.ENVIRONMENT
     assert CONFIG["http_options"]["host"] == "127.0.0.1"

@@ -241,11 +241,10 @@ class VideoScore:
             "usual_score": self.usual_score,
             "warnings": self.warnings,
             "duration_s": self.duration_s,
+            "query": self.query or None,
             "top_moments": [clip.as_dict(attention=False) for clip in self.top_moments(moments)],
             "clips": [clip.as_dict() for clip in self.clips],
         }
-        if self.query:
-            fields["query"] = self.query
         if self.clips[0].attention:
             fields["attention_kind"] = self.attention_kind
             fields["attention_by_frame"] = self.attention_by_frame

@@ -36,7 +36,7 @@ class Score(BaseModel):
     usual_score: float = Field(description="The mean of what the model learnt from.", examples=[0.31])
     warnings: list[str] = Field(description="Reasons not to trust the scores.", examples=[[]])
     duration_s: float = Field(examples=[10])
-    query: str | None = Field(None, description="The text that was looked for, if there was one.")
+    query: str | None = Field(description="The text that was looked for, if any.", examples=[None])
     top_moments: list[ScoredClip] = Field(
         description="The peaks that stand out, best first. There may be none."
     )

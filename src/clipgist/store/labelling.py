@@ -139,7 +139,7 @@ def _why_unlabelled(locations: Sequence[str], given: GivenLabels) -> str:
         )
         if given.unmatched[0].removeprefix("video_").isdecimal():
             cause += ". If another file ties those numbers to the videos' names, give both together"
-        elif len(given.unmatched) == 1:
+        elif len(given.unmatched) == 1 and all(name.lower().endswith(".json") for name in locations):
             cause += ". To say which video it is of, give --video ID"
     else:
         cause = "no heatmap, score, caption, response or split was found there"
