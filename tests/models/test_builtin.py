@@ -127,6 +127,8 @@ def test_memorability_scores_a_photograph_as_it_does_a_frame(tmp_path, store):
     photograph = clipgist.load_model("builtin:memorability").attention(path)
     assert photograph.score == pytest.approx(scores["flower"], abs=0.03)
     assert photograph.attention_kind == "gaze"
+    bars = clipgist.load_model("builtin:memorability").score(slides()["bars"])
+    assert [*photograph.filler.values(), *bars.filler.values()] == [False, True]
 
 
 def test_a_store_of_longer_clips_and_steps_suits(tmp_path, film, inline):

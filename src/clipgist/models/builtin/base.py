@@ -16,6 +16,7 @@ from clipgist.errors import UsageError
 from clipgist.evaluation.timeline import Timeline
 from clipgist.features.base import Feature, Row, steps_of
 from clipgist.features.registry import read_features
+from clipgist.models.builtin.filler import is_filler
 from clipgist.models.card import SeenVideo
 from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores
 from clipgist.models.scores import Attention, Query, ScoreOptions
@@ -78,9 +79,18 @@ class Builtin(ModelKind):
         return True
 
     def reduce(self, pathway: str, rows: Sequence[Row], options: ScoreOptions) -> list[Row]:
-        scores = self.score_frames(np.stack([row["features"] for row in rows]), options.query)
-        kept = ({name: value for name, value in row.items() if name != "features"} for row in rows)
-        return [row | {"score": score} for row, score in zip(kept, scores, strict=True)]
+        vectors = np.stack([row["features"] for row in rows])
+        judged = zip(
+            self.score_frames(vectors, options.query), is_filler(unit(vectors)).tolist(), strict=True
+        )
+        return [
+            {name: value for name, value in row.items() if name != "features"}
+            | {"score": score, "is_filler": filler}
+            for row, (score, filler) in zip(rows, judged, strict=True)
+        ]
+
+    def find_filler(self, clips: Sequence[EncodedClip]) -> dict[float, bool]:
+        return {row["time_s"]: row["is_filler"] for clip in clips for row in clip.rows[self.card.pathways[0]]}
 
     def attention_learnt_from(self) -> Sequence[SeenVideo]:
         return seen_by("gaze")

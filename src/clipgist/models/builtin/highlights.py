@@ -1,6 +1,6 @@
 """`builtin:highlights`: how much a frame looks like something happening, judged by text prompts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import ClassVar
 
@@ -11,20 +11,15 @@ from clipgist.arrays import Floats
 from clipgist.encoders import networks
 from clipgist.encoders.weights import Weights
 from clipgist.evaluation.timeline import Timeline
-from clipgist.features.base import Row
 from clipgist.models.builtin.base import Builtin, unit
-from clipgist.models.kinds.base import EncodedClip
-from clipgist.models.scores import Query, ScoreOptions
+from clipgist.models.builtin.filler import footage_chances, sigmoid
+from clipgist.models.scores import Query
 
 SMOOTHING_SECONDS = 1.5
 # Each unit of cosine above that of an unrelated text adds this much to the log of the odds.
 _QUERY_GAIN = 30
 _TITLE_GAIN = 12
 _UNRELATED_COSINE = 0.06
-# Where the prompts for footage and for filler are tied, a frame is more likely footage.
-_FOOTAGE_LOG_ODDS = 1
-# A frame that is less likely than this to be footage is kept out of reels.
-_FILLER_BELOW = 0.3
 
 
 def score_frames(
@@ -43,13 +38,7 @@ def score_frames(
     frames = unit(vectors)
     matches = {group: frames @ prompts[group].T for group in ("eventful", "dull")}
     eventful = matches["eventful"].mean(axis=1) - matches["dull"].mean(axis=1) + boosts
-    return _sigmoid(eventful) * _footage_chances(frames, prompts)
-
-
-def _footage_chances(frames: Floats, prompts: Mapping[str, NDArray[np.floating]]) -> Floats:
-    """Return the chance that each of N x D unit vectors shows footage and not filler."""
-    footage, filler = ((frames @ prompts[group].T).max(axis=1) for group in ("footage", "filler"))
-    return _sigmoid(footage - filler + _FOOTAGE_LOG_ODDS)
+    return sigmoid(eventful) * footage_chances(frames, prompts)
 
 
 def smooth(scores: Floats, timeline: Timeline, seconds: float) -> Floats:
@@ -70,14 +59,6 @@ class Highlights(Builtin):
         gain = _TITLE_GAIN if query.is_title else _QUERY_GAIN
         return score_frames(vectors, self.tensors, gain * relevance)
 
-    def reduce(self, pathway: str, rows: Sequence[Row], options: ScoreOptions) -> list[Row]:
-        chances = _footage_chances(unit(np.stack([row["features"] for row in rows])), self.tensors)
-        pairs = zip(super().reduce(pathway, rows, options), chances.tolist(), strict=True)
-        return [row | {"is_filler": chance < _FILLER_BELOW} for row, chance in pairs]
-
-    def find_filler(self, clips: Sequence[EncodedClip]) -> dict[float, bool]:
-        return {row["time_s"]: row["is_filler"] for clip in clips for row in clip.rows[self.card.pathways[0]]}
-
     def in_context(self, scores: Floats, timeline: Timeline) -> Floats:
         return smooth(scores[:, None], timeline, SMOOTHING_SECONDS)[:, 0]
 
@@ -85,7 +66,3 @@ class Highlights(Builtin):
 @lru_cache(1024)
 def _encode(weights: Weights, query: str) -> Floats:
     return np.asarray(networks.query_encoder(weights).encode([query])[0], float)
-
-
-def _sigmoid(values: Floats) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -values)))
