@@ -34,7 +34,6 @@ def submit(cluster, project):
     return submit
 
 
-@pytest.mark.long
 def test_both_forms_of_submitting(submit, project, walk, tmp_path):
     status, log = submit("jobs/extract.py")
     assert status != 0

@@ -144,7 +144,9 @@ def rewrite(data, path, change):
 
 def coded(tmp_path, image):
     """One picture as HEVC: its settings' box, and its data."""
-    with av.open(str(write(tmp_path / "tile.mp4", [image], codec="libx265"))) as container:
+    # If B-frames are allowed, x265 takes a lone frame's decoding time from uninitialised memory.
+    options = {"x265-params": "log-level=none:bframes=0"}
+    with av.open(str(write(tmp_path / "tile.mp4", [image], codec="libx265", options=options))) as container:
         stream = container.streams.video[0]
         return box(b"hvcC", stream.codec_context.extradata), bytes(next(container.demux(stream)))
 
