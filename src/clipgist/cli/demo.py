@@ -53,9 +53,9 @@ def demo(
     _step(f"clipgist train {store} --out {model}")
     train(store=store, out=model, force=force)
     _step(f"clipgist score {new_walk} --model {model}")
-    score([str(new_walk)], str(model))
+    score([str(new_walk)], model=str(model))
     _step(f"clipgist attention {new_walk} --model {model} --out {out / 'attention.png'}")
-    attention(str(new_walk), str(model), str(out / "attention.png"), force=force)
+    attention(str(new_walk), model=str(model), out=str(out / "attention.png"), force=force)
 
 
 def _step(text: str) -> None:
