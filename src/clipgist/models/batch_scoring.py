@@ -17,8 +17,7 @@ from clipgist.inputs.sources import find_files
 from clipgist.models.model import Caption, Model, OnProgress
 from clipgist.models.scores import VideoScore
 from clipgist.progress import Progress
-from clipgist.settings.extract import STALL_SECONDS
-from clipgist.video.process import DecoderLostError, decoder_pool
+from clipgist.video.frames import run_guarded
 from clipgist.video.spans import SECOND, clock
 
 
@@ -114,7 +113,7 @@ def show_scoring(display: Progress, location: str) -> OnProgress:
 
 def _length_s(location: str) -> float:
     """Return a video's length, or 0 if that cannot be read. Scoring then names the cause."""
-    with suppress(ClipgistError, DecoderLostError, OSError), decoder_pool.borrow() as child:
-        [(_, duration)] = child.stream(probe, storage.absolute(location), stall_seconds=STALL_SECONDS)
+    with suppress(ClipgistError):
+        [(_, duration)] = run_guarded(probe, storage.absolute(location))
         return duration / SECOND
     return 0

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from clipgist.settings.base import Force, Location, Locations, Settings
+from clipgist.settings.builtin import HIGHLIGHTS
 
 _MIN_SECONDS = 3
 _MAX_SECONDS = 10
@@ -68,7 +69,7 @@ class HighlightSettings(ReelSettings):
     )
     out: Location = Field(description="The folder that gets a folder of files for each video.")
     model: Location = Field(
-        "builtin:highlights", description="A built-in model, or a folder that `clipgist train` wrote."
+        HIGHLIGHTS, description="A built-in model, or a folder that `clipgist train` wrote."
     )
     query: str | None = Field(None, description="What to look for, in words, with builtin:highlights.")
     force: Force = False

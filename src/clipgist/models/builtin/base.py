@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clipgist.arrays import Floats, Indices, Mask
+from clipgist.arrays import Floats, Indices
 from clipgist.encoders import networks
 from clipgist.encoders.weights import Weights, packaged
 from clipgist.errors import UsageError
+from clipgist.evaluation.derived import timeline_of
 from clipgist.evaluation.timeline import Timeline
 from clipgist.features.base import Feature, Row, steps_of
 from clipgist.features.registry import read_features
 from clipgist.models.builtin.filler import is_filler
 from clipgist.models.card import SeenVideo
-from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores
+from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores, columns_of
 from clipgist.models.scores import Attention, Query, ScoreOptions
 from clipgist.models.settings import TrainSettings
 from clipgist.store.reader import Store
@@ -100,14 +101,8 @@ class Builtin(ModelKind):
 
     def score_video(self, clips: Sequence[EncodedClip], options: ScoreOptions) -> Scores:
         frames = [clip.rows[self.card.pathways[0]] for clip in clips]
-        timeline = _timeline(
-            np.zeros(len(clips), np.intp),
-            np.array([(clip.start_s + clip.end_s) / 2 for clip in clips]),
-            np.array([clip.closing for clip in clips]),
-        )
-        scores = self.in_context(
-            np.array([np.mean([row["score"] for row in rows]) for rows in frames]), timeline
-        )
+        means = np.array([np.mean([row["score"] for row in rows]) for rows in frames])
+        scores = self.in_context(means, _timeline(columns_of(clips)))
         return Scores(scores, list(map(_gaze, frames)) if options.attention else None)
 
     def score_store(self, store: Store, clips: ClipColumns) -> Scores:
@@ -118,9 +113,7 @@ class Builtin(ModelKind):
                 f"read. Add it with `clipgist extract VIDEOS --out {store.location} --features embed`"
             )
         scores = self._clip_scores(Vectors(store), table, clips)
-        videos = np.unique(clips["video_id"], return_inverse=True)[1]
-        timeline = _timeline(videos, (clips["start_s"] + clips["end_s"]) / 2, np.zeros(len(scores), bool))
-        return Scores(self.in_context(scores, timeline))
+        return Scores(self.in_context(scores, _timeline(clips)))
 
     def table_in(self, store: Store) -> str | None:
         """Return the table of a store that it can read, at the step nearest to its own, if there is one."""
@@ -155,9 +148,9 @@ class Builtin(ModelKind):
         return vectors.mapped_by_place(table, clip_ids, score)[:, 0].astype(float)
 
 
-def _timeline(videos: Indices, centres_s: Floats, is_closing: Mask) -> Timeline:
+def _timeline(clips: ClipColumns) -> Timeline:
     """Return the clips' times without their videos' lengths, since no built-in model goes by position."""
-    return Timeline(videos, centres_s, np.full(len(videos), np.nan), is_closing, np.zeros(len(videos), bool))
+    return timeline_of(clips, dict.fromkeys(clips["video_id"], np.nan))
 
 
 def _gaze(rows: Sequence[Row]) -> Attention:

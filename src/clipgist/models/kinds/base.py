@@ -44,6 +44,14 @@ class EncodedClip:
     video_length_s: float = 0
 
 
+def columns_of(clips: Sequence[EncodedClip]) -> ClipColumns:
+    """Return the times of one video's clips as a store gives them, with "" as the video's id."""
+    columns = {
+        name: np.array([getattr(clip, name) for clip in clips]) for name in ("start_s", "end_s", "closing")
+    }
+    return columns | {"video_id": np.full(len(clips), "")}
+
+
 class Scores(NamedTuple):
     """Holds a score for each clip, in the units of the model's target."""
 

@@ -15,7 +15,7 @@ from clipgist.features.base import Row
 from clipgist.messages import plural
 from clipgist.models.card import START, START_TENSORS, Start
 from clipgist.models.context import OWN, share_columns
-from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores
+from clipgist.models.kinds.base import ClipColumns, EncodedClip, ModelKind, Scores, columns_of
 from clipgist.models.regridding import regrid
 from clipgist.models.scores import Attention, ScoreOptions
 from clipgist.models.settings import TrainSettings
@@ -113,12 +113,7 @@ class Ridge(ModelKind):
             name: np.array([self._read_clip(clip, name) for clip in clips])
             for name in self.card.stored_pathways
         }
-        columns = {
-            name: np.array([getattr(clip, name) for clip in clips])
-            for name in ("start_s", "end_s", "closing")
-        }
-        columns["video_id"] = np.full(len(clips), "")
-        scores = self._add_up(readings, columns, {"": clips[0].video_length_s or clips[-1].end_s})
+        scores = self._add_up(readings, columns_of(clips), {"": clips[0].video_length_s or clips[-1].end_s})
         warnings = [_ONE_CLIP] if len(clips) == 1 and (self._has_position or self._has_context) else []
         layers = [self._layers(clip) for clip in clips] if options.attention else [[]]
         if not all(layers):

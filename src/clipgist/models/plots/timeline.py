@@ -68,19 +68,20 @@ def _averages_figure(result: VideoScore) -> Figure:
 def _gaze_figure(result: VideoScore) -> Figure:
     """Draw the timeline above a frame of each top moment, plain and with predicted gaze."""
     clips = result.pictured_clips(_GAZE_MOMENTS)
-    images = frame_overlay.frames_at(result, [frame_overlay.weights_of(clip).times_s[0] for clip in clips])
+    pictures = frame_overlay.peak_pictures(result, clips)
+    rows, columns = pictures[0].frame.shape[:2]
     shape = (1, 2) if len(clips) == 1 else (2, len(clips))
-    height = shape[0] * min(9 / shape[1] * images[0].shape[0] / images[0].shape[1], 3.5) + 0.7
+    height = shape[0] * min(9 / shape[1] * rows / columns, 3.5) + 0.7
     heights = [2.2, height] if len(result.clips) > 1 else [height]
     with canvas(sum(heights) + 0.3 * len(result.warnings)) as figure:
         parts = list(figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights).flat)
         if len(result.clips) > 1:
             _draw_timeline(parts[0].subplots(), result, len(clips))
         grid = parts[-1].subplots(*shape).reshape(2, -1)
-        for clip, image, (plain, marked) in zip(clips, images, grid.T, strict=True):
-            plain.imshow(image)
+        for clip, moment, (plain, marked) in zip(clips, pictures, grid.T, strict=True):
+            plain.imshow(moment.frame)
             plain.set_title(_title(result, clip), fontsize=9)
-            marked.imshow(frame_overlay.marked(image, result, clip, 0))
+            marked.imshow(moment.overlay)
             plain.set_axis_off()
             marked.set_axis_off()
         parts[-1].supxlabel(frame_overlay.legend(result), fontsize=9)
