@@ -165,8 +165,13 @@ class Model:
         features = {table: feature.routed(has_gpus) for table, feature in self.scorer.features.items()}
         return replace(self, routed_features=features)
 
-    def spec(self, *, attention: bool = False, pictures: bool = False) -> ExtractionSpec:
-        """Say what a pass must make of a video. Raise UsageError if the model needs more than a video."""
+    def spec(
+        self, *, attention: bool = False, pictures: bool = False, frame_stats: bool = True
+    ) -> ExtractionSpec:
+        """Say what a pass must make of a video. Raise UsageError if the model needs more than a video.
+
+        With `frame_stats`, it also measures every frame, so that highlights need no second pass.
+        """
         scorer = self.scorer
         features = self.routed_features or scorer.features
         outputs = [Output(CLIPS)]
@@ -190,7 +195,7 @@ class Model:
             ending=True,
             samplings=scorer.samplings,
             cells=cells,
-            frame_stats=grid.stride <= grid.length,
+            frame_stats=frame_stats and grid.stride <= grid.length,
         )
 
     def reduce_clip(self, clip: Clip, options: ScoreOptions) -> Clip:
