@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Annotated, Any, Literal, get_origin
 
 from fastapi import Depends, FastAPI, Query, Request, Response
@@ -16,6 +15,7 @@ from clipgist.serving import schemas
 from clipgist.serving.access import Access
 from clipgist.serving.jobs import Output
 from clipgist.serving.middleware import MetricsMiddleware, ReleaseMemoryMiddleware, request_id
+from clipgist.serving.pages import add_pages
 from clipgist.serving.refusals import REFUSALS, ApiError, Code, Problem
 from clipgist.serving.service import ScoringService
 from clipgist.settings.builtin import MAX_QUERY_CHARACTERS
@@ -42,17 +42,6 @@ _SCORING_ERRORS: tuple[Code, ...] = (
     "unavailable",
     "timeout",
 )
-_PAGE_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/result.js": ("result.js", "text/javascript"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; media-src blob:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 
 ModelName = Annotated[str | None, Query(description="One of /v1/models. By default, the first.")]
 Captions = Annotated[
@@ -86,6 +75,7 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
         summary="Post a video, and get a score for each moment, and where people or the model look.",
         version=version("clipgist"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         exception_handlers=dict.fromkeys((ApiError, HTTPException, RequestValidationError), _handle_error),
     )
@@ -167,8 +157,7 @@ def make_app(service: ScoringService, access: Access) -> FastAPI:
     async def metrics() -> Response:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    for route in _PAGE_FILES:
-        app.get(route, include_in_schema=False)(_page)
+    add_pages(app)
     return app
 
 
@@ -182,11 +171,6 @@ def _check_parameters(request: Request) -> None:
         takes_many = get_origin(declared[name].field_info.annotation) is list
         if len(request.query_params.getlist(name)) > 1 and not takes_many:
             raise ApiError("invalid_parameter", f"{name} is given more than once.")
-
-
-def _page(request: Request) -> Response:
-    name, media_type = _PAGE_FILES[request.scope["route"].path]
-    return Response((files("clipgist.serving") / "page" / name).read_bytes(), 200, _PAGE_HEADERS, media_type)
 
 
 def _error_responses(*codes: Code) -> dict[int | str, dict[str, Any]]:
