@@ -28,3 +28,14 @@ def open_page(width=1200, height=900):
 
 def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > window.innerWidth")
+
+
+def cut_off(page):
+    """The start of each chart, table or cell that reaches past the window's side, with every section open."""
+    return page.evaluate("""() => {
+      for (const details of document.querySelectorAll("details")) details.open = true;
+      const isCut = (one) =>
+        one.getBoundingClientRect().right > innerWidth || one.scrollWidth > one.clientWidth + 1;
+      const parts = [...document.querySelectorAll("img, table, td, .scroll")];
+      return parts.filter(isCut).map((one) => one.outerHTML.slice(0, 80));
+    }""")

@@ -20,7 +20,7 @@ from clipgist.eye_tracking.readers.arrays import Arrays
 from clipgist.eye_tracking.readers.memorability import read_scores
 from clipgist.eye_tracking.settings import GazeSettings
 from clipgist.progress import Progress
-from tests.browser import open_page, overflows
+from tests.browser import cut_off, open_page, overflows
 from tests.conftest import REAL_DATA
 from tests.eye_tracking.lab import FRAMES, RATE, SIZE, SPOTS, blob, save, watch
 from tests.media import write
@@ -349,12 +349,15 @@ def test_the_command_writes_a_report_that_stands_alone_and_names_stay_text(lab, 
         assert all(isinstance(results[name][metric], float) for metric in (*METRICS, "auc_percentile"))
     with open(out / "tables/videos.csv", encoding="utf-8-sig") as file:
         assert next(csv.DictReader(file))["video"] == f"'{odd}.mp4"
-    with open_page(width=390) as page:
+    with open_page(width=375) as page:
         page.goto(address := (out / "report.html").as_uri())
         assert page.inner_text("h1") == results["finding"]
         assert odd in page.inner_text("body")
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 35
         assert (page.requests_made, overflows(page)) == ([address], False)
+        assert cut_off(page) == []
+        assert "f.mp4" in page.inner_text(".warning")
+        assert page.locator(".tiles").bounding_box()["y"] < page.locator(".warning").bounding_box()["y"]
 
     (out / "tables/mine.csv").write_text("kept")
     alone = clipgist.gaze(

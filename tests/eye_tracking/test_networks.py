@@ -87,6 +87,7 @@ def test_it_warns_of_videos_that_the_model_learnt_from(lab, videos, model, tmp_p
     assert "trained on 1 of these 2 videos (a.mp4)" in results["warnings"][0]
     assert results["model_human_unseen"]["nss"] == results["videos"][1]["model_human"]["nss"]
     assert results["warnings"][0] in (tmp_path / "out/report.html").read_text()
+    assert "the ridge model named “m”" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize("kind", ["attention", pytest.param("vivit", marks=pytest.mark.long)])
