@@ -81,6 +81,8 @@ def test_a_whole_run(tmp_path, walk, inline, ray_folder):
         "1 ok, 1 failed",
         "Clips    5",
         "clips a second",
+        "decoding",
+        "encoding",
         str(store),
         "empty.mp4: the file is empty",
     ):

@@ -42,11 +42,14 @@ def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
     return run
 
 
-def show(lines: Mapping[str, str], problems: Sequence["Problem"] = ()) -> None:
-    """Print each name and value in two columns, leaving out empty values, and then the first few problems."""
+def show(lines: Mapping[str, str | Sequence[str]], problems: Sequence["Problem"] = ()) -> None:
+    """Print each name and value in two columns, leaving out empty values, and then the first few problems.
+
+    A value that is a list takes a line for each of its items.
+    """
     for name, value in lines.items():
-        if value:
-            say(f"{name:<9}{value}")
+        for place, line in enumerate([value] if isinstance(value, str) else value) if value else ():
+            say(f"{'' if place else name:<9}{line}")
     for problem in problems[:_PROBLEMS_SHOWN]:
         say(f"{problem.status:<9}{problem.source}: {problem.reason}")
     if len(problems) > _PROBLEMS_SHOWN:

@@ -1,5 +1,6 @@
 """The encoding half of a pass: each clip's prepared inputs become the rows of its features."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from clipgist.encoders import networks
 from clipgist.encoders.keywords.request import Route
 from clipgist.errors import ClipgistError
 from clipgist.extraction.spec import Clip, ExtractionSpec, Prepared, Stage, stage_of
+from clipgist.extraction.timing import with_seconds
 from clipgist.features.base import FAILED, Encoder, Feature, Row, row_size
 
 _loader = ThreadPoolExecutor(1)
@@ -44,6 +46,7 @@ def load_encoders(spec: ExtractionSpec, stage: Stage) -> None:
 
 def encode_clips(clips: Sequence[Clip], stage: Stage = "encoder") -> list[Clip]:
     """Return the clips with one stage's inputs turned into rows. Each feature gets one batch."""
+    began = time.perf_counter()
     batches: defaultdict[tuple[Feature, Route | None], list[tuple[int, str]]] = defaultdict(list)
     for place, clip in enumerate(clips):
         for table, prepared in clip.inputs.items():
@@ -61,7 +64,9 @@ def encode_clips(clips: Sequence[Clip], stage: Stage = "encoder") -> list[Clip]:
             )
         for (place, table), prepared, result in zip(members, batch, results, strict=True):
             rows[place][table] = _rows(prepared, result)
-    return [replace(clip, inputs=inputs[place], rows=rows[place]) for place, clip in enumerate(clips)]
+    encoded = [replace(clip, inputs=inputs[place], rows=rows[place]) for place, clip in enumerate(clips)]
+    seconds = time.perf_counter() - began
+    return [with_seconds(clip, stage, seconds / len(clips)) for clip in encoded]
 
 
 def _rows(prepared: Prepared, result: Any) -> list[Row]:

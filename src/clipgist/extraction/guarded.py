@@ -7,6 +7,7 @@ from dataclasses import replace
 from clipgist.errors import VideoError
 from clipgist.extraction.decoding import decode_chunk
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChunk
+from clipgist.extraction.timing import timed_decode
 from clipgist.video.process import DecoderKilledError, DecoderLostError, DecoderProcess, describe_failure
 
 TRIES = 2
@@ -20,7 +21,7 @@ def guarded_decode(
     given: set[int] = set()
     for _ in range(TRIES):
         try:
-            for item in child.stream(decode_chunk, chunk, spec, stall_seconds=stall_seconds):
+            for item in child.stream(timed_decode, decode_chunk, chunk, spec, stall_seconds=stall_seconds):
                 if isinstance(item, ChunkResult):
                     end = replace(item, clip_count=len(given))
                 elif item.number not in given:

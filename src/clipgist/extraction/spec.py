@@ -187,6 +187,8 @@ class Clip:
     """Images or previews, by window."""
     inputs: Mapping[str, Prepared] = field(default_factory=dict)
     rows: Mapping[str, Sequence[Row]] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """How long each stage has worked on it."""
 
     def waits_for(self, stage: Stage) -> bool:
         """Say whether a stage has any of its inputs to encode."""
@@ -210,3 +212,5 @@ class ChunkResult:
     unread: str | None = None
     """Why some of the picture was passed over, where that is not for damage."""
     frame_stats: "FrameStats | None" = None
+    seconds: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """How long the decoder worked after the chunk's last clip."""

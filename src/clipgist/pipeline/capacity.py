@@ -1,6 +1,7 @@
 """Finds the CPUs and GPUs that the connected cluster has, and those that its autoscaler can add."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -35,6 +36,12 @@ def capacity(engine_gpus: int = 1) -> Capacity:
     if elastic and engine_gpus > max(node_gpus, 1) and _can_add("GPU", engine_gpus):
         node_gpus = engine_gpus
     return Capacity(sum(cpus), gpus, min(cpus), elastic, node_gpus)
+
+
+def present_capacity(capacity: Capacity) -> Capacity:
+    """Return the capacity of the nodes that an autoscaling cluster has at this moment."""
+    resources = ray.cluster_resources()
+    return replace(capacity, cpus=resources.get("CPU", 0), gpus=resources.get("GPU", 0), elastic=False)
 
 
 def _is_elastic() -> bool:

@@ -1,6 +1,5 @@
 """Implements `extract`, which turns videos into a store of features."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from clipgist.pipeline.address import is_private
 from clipgist.pipeline.hashing import read_digests
 from clipgist.pipeline.probe import estimate
 from clipgist.pipeline.rounds import Rounds
+from clipgist.pipeline.stage_times import StageClock, StageTime
 from clipgist.progress import Progress
 from clipgist.results import ShortRepr
 from clipgist.settings.base import PathLike, TableLike
@@ -57,6 +57,10 @@ class Summary(ShortRepr):
     seconds: float
     features: list[str]
     """The tables that hold what was asked for, such as `gist` and `keywords.2`."""
+    stages: dict[str, StageTime]
+    """The time of `start-up`, and of `decoding`, `encoding`, `keywords` and `writing` if they worked."""
+    advice: str
+    """A sentence on what hardware would make the run shorter."""
 
 
 @keywords_from(ExtractSettings)
@@ -79,7 +83,7 @@ def extract(
         config: A TOML file of settings, which the other arguments override.
         progress: Whether to show progress on standard error.
     """
-    began = time.monotonic()
+    clock = StageClock()
     chosen = ExtractSettings.load(config, sources=sources, out=out, **settings)
     requested_kinds(chosen)  # A mistyped name is refused before any file is read.
     location = storage.absolute(chosen.out)
@@ -123,9 +127,8 @@ def extract(
             ledger = Ledger(writer, spec, known, files, sounds)
             for line in ledger.changes.describe():
                 display.note(line)
-            _finish_files(
-                chosen, ledger, {file_id: listed[file_id] for file_id in ledger.unfinished}, display
-            )
+            unfinished = {file_id: listed[file_id] for file_id in ledger.unfinished}
+            _finish_files(chosen, ledger, unfinished, display, clock)
             display.stage("Reading the labels")
             labelled = attach(writer)
         for line in describe_overruns(files, writer.store):
@@ -136,6 +139,7 @@ def extract(
             display.note(f"{empty:,} videos have no clip left after --trim-seconds {chosen.trim_seconds:g}.")
     problems = ledger.problems()
     problems += _unreadable(files, listed, {problem.source for problem in problems})
+    stages = clock.stages()
     return Summary(
         out=location,
         files=len(files),
@@ -143,8 +147,10 @@ def extract(
         new_clips=ledger.new_clips,
         problems=problems,
         ok=len(problems) <= chosen.max_failures,
-        seconds=time.monotonic() - began,
+        seconds=clock.elapsed,
         features=list(spec.features),
+        stages=stages,
+        advice=clock.advice(),
     )
 
 
@@ -220,7 +226,11 @@ def _unreadable(
 
 
 def _finish_files(
-    settings: ExtractSettings, ledger: Ledger, files: dict[str, ListedFile], display: Progress
+    settings: ExtractSettings,
+    ledger: Ledger,
+    files: dict[str, ListedFile],
+    display: Progress,
+    clock: StageClock,
 ) -> None:
     """Ray is started only if a file can be opened."""
     display.stage("Opening the videos")
@@ -233,4 +243,4 @@ def _finish_files(
     spec = ledger.needed()
     if is_private(settings.address):  # A cluster's workers fetch their own.
         download_weights(spec, display.stage)
-    Rounds(settings, spec, ledger, files, estimates, display).run()
+    Rounds(settings, spec, ledger, files, estimates, display, clock).run()

@@ -22,6 +22,11 @@ def is_small(work: Sequence[FileWork], spec: ExtractionSpec) -> bool:
     return not spec.route and cost < _SMALL_SECONDS * min(cores(), MAX_THREADS)
 
 
+def lane_count(chunks: int) -> int:
+    """Return how many chunks are worked on side by side."""
+    return min(cores(), MAX_THREADS, chunks or 1)
+
+
 def run_local(
     tasks: Sequence[Sequence[VideoChunk]], spec: ExtractionSpec, *, stall_seconds: float
 ) -> Generator[Clip | ChunkResult, None, None]:
@@ -29,7 +34,7 @@ def run_local(
     chunks = deque(chunk for task in tasks for chunk in task)
     results = SimpleQueue[Clip | ChunkResult | Exception]()
     to_end = len(chunks)
-    lanes = min(cores(), MAX_THREADS, len(chunks) or 1)
+    lanes = lane_count(len(chunks))
     stopped = threading.Event()
 
     def work() -> None:

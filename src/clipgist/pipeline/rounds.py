@@ -8,16 +8,18 @@ from functools import partial
 from itertools import chain
 
 from clipgist.cpus import cores
+from clipgist.encoders import networks
 from clipgist.errors import AwaitingNodeError, ClipgistError, InterruptedRoundError
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec
 from clipgist.features.base import FAILED
 from clipgist.inputs.sources import ListedFile
 from clipgist.messages import plural
 from clipgist.pipeline.address import named_cluster
-from clipgist.pipeline.local_executor import is_small, run_local
+from clipgist.pipeline.local_executor import is_small, lane_count, run_local
 from clipgist.pipeline.probe import Estimate
 from clipgist.pipeline.resources import Capacity, plan_resources
 from clipgist.pipeline.slow_run import SlowRunWarning
+from clipgist.pipeline.stage_times import DECODING, ENCODING, KEYWORDS, WRITING, StageClock, Workers
 from clipgist.pipeline.tasks import FileWork, plan_tasks, size_up
 from clipgist.progress import Progress
 from clipgist.settings.extract import ExtractSettings
@@ -34,6 +36,7 @@ _ROWS_A_COMMIT = 2048
 _BYTES_A_COMMIT = 32 << 20
 # After this many failed requests running, the fault is the server's and not a clip's.
 _FAILURES_RUNNING = 64
+_RECOUNT_SECONDS = 10
 
 _Run = Callable[..., Generator[Clip | ChunkResult, None, None]]
 
@@ -49,6 +52,7 @@ class Rounds:
         files: Mapping[str, ListedFile],
         estimates: Mapping[str, Estimate],
         progress: Progress,
+        clock: StageClock,
     ) -> None:
         self._settings = settings
         self._spec = spec
@@ -57,6 +61,7 @@ class Rounds:
         self._files = files
         self._estimates = estimates
         self._progress = progress
+        self._clock = clock
         self._began = self._committed = time.monotonic()
 
     def run(self) -> None:
@@ -76,7 +81,8 @@ class Rounds:
                 except InterruptedRoundError as error:
                     stopped = error
                 finally:
-                    ledger.commit()
+                    with self._clock.timing(WRITING):
+                        ledger.commit()
                 fruitless = fruitless + 1 if (ledger.new_clips, len(ledger.unfinished)) == before else 0
                 if fruitless == _FRUITLESS_ROUNDS:
                     self._give_up(stopped)
@@ -125,24 +131,52 @@ class Rounds:
         work = self._work()
         expected = Counter({file.chunk.file_id: len(file.clips) for file in work})
         tasks = plan_tasks(work, plan_resources(available).slots, grouped=grouped)
-        ledger.expect([chunk for task in tasks for chunk in task])
+        chunks = [chunk for task in tasks for chunk in task]
+        ledger.expect(chunks)
+        self._count_workers(available, run, len(chunks))
+        counted = time.monotonic()
         del work
         to_come = expected.total()
         slow_run = SlowRunWarning(spec, available, to_come, self._progress.note)
         self._progress.stage(f"Starting the workers for {plural(to_come, 'clip')}")
         with closing(run(tasks, spec, stall_seconds=self._settings.stall_seconds)) as results:
             for item in results:
-                ledger.receive(item)
+                if available.elastic and time.monotonic() - counted > _RECOUNT_SECONDS:
+                    self._count_workers(available, run, len(chunks))
+                    counted = time.monotonic()
+                self._clock.add_result(item.seconds)
+                with self._clock.timing(WRITING):
+                    ledger.receive(item)
+                    self._commit_if_due()
                 # The total was an estimate, and comes true as files finish.
                 settled = min(expected[item.file_id], 1) if isinstance(item, Clip) else 0
                 settled = settled if item.file_id in ledger.unfinished else expected[item.file_id]
                 expected[item.file_id] -= settled
                 to_come -= settled
                 self._progress.clips(ledger.new_clips, ledger.new_clips + to_come)
-                self._commit_if_due()
                 if isinstance(item, Clip):
                     slow_run.see(ledger.new_clips, to_come)
                     self._stop_if_failing(item)
+
+    def _count_workers(self, available: Capacity, run: _Run, chunks: int) -> None:
+        """Tell the clock how many workers each stage can use now."""
+        if run is run_local:
+            counts = dict.fromkeys((DECODING, ENCODING), lane_count(chunks))
+            self._clock.set_workers(Workers(counts, networks.has_gpu))
+            return
+        from clipgist.pipeline.capacity import present_capacity
+
+        route = self._spec.route
+        resources = plan_resources(present_capacity(available) if available.elastic else available, route)
+        counts = {
+            DECODING: resources.slots,
+            ENCODING: (resources.max_encoders or 1) * resources.encoder_threads,
+        }
+        if pool := resources.keyword_pool:
+            counts[KEYWORDS] = (pool.most or 1) * self._spec.concurrency
+        self._clock.set_workers(
+            Workers(counts, lambda: available.gpus >= 1, bool(route and route.backend == "server"))
+        )
 
     def _stop_if_failing(self, clip: Clip) -> None:
         asked = (clip.rows.get(table, ()) for table in self._spec.features_at("language_model"))
