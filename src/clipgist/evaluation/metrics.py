@@ -8,10 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from clipgist.arrays import Floats, Indices
+from clipgist.evaluation.rank_statistics import rankdata
 
 MIN_VIDEOS = 5
 # With fewer, even a clean sweep is not significant at 0.05.
@@ -84,20 +85,13 @@ def mean_with_t_interval(
     variance = (residuals**2).sum() * count / (count - 1) / len(values) ** 2
     if cross_validated:
         variance *= 2
-    reach = float(stats.t.ppf(0.975, count - 1) * np.sqrt(variance))
+    reach = float(scipy.special.stdtrit(count - 1, 0.975) * np.sqrt(variance))
     return mean, [mean - reach, mean + reach]
 
 
 def r2(truth: Floats, predicted: Floats) -> float:
     """Return the coefficient of determination, or NaN if the truth is constant."""
     return float(1 - np.mean((truth - predicted) ** 2) / truth.var()) if np.ptp(truth) else np.nan
-
-
-def spearman(truth: Floats, predicted: Floats) -> float:
-    """Return Spearman's rank correlation, or NaN if either side is constant."""
-    return (
-        float(stats.spearmanr(truth, predicted).statistic) if np.ptp(truth) and np.ptp(predicted) else np.nan
-    )
 
 
 def paired(truth: Floats, first: Floats, second: Floats, groups: Indices, seed: int) -> Metrics:
@@ -118,7 +112,7 @@ def signed_rank(gains: Floats) -> Metrics:
     """Return the wins, losses and two-sided Wilcoxon p, which is None if the videos are too few."""
     p = None
     if len(gains) >= MIN_VIDEOS_TO_TEST:
-        p = float(stats.wilcoxon(gains).pvalue) if gains.any() else 1.0
+        p = float(scipy.stats.wilcoxon(gains).pvalue) if gains.any() else 1.0
     return {"wins": int((gains > 0).sum()), "losses": int((gains < 0).sum()), "videos": len(gains), "p": p}
 
 
@@ -153,8 +147,8 @@ def is_below_zero(interval: Sequence[float] | None) -> bool:
 
 
 def _rank_terms(truth: Floats, predicted: Floats) -> tuple[Floats, ...]:
-    a = stats.rankdata(truth) / len(truth)
-    b = stats.rankdata(predicted) / len(truth)
+    a = rankdata(truth) / len(truth)
+    b = rankdata(predicted) / len(truth)
     return np.ones_like(a), a, b, a * a, b * b, a * b
 
 

@@ -1,11 +1,11 @@
 """Computes the metrics of video summarisation, which say how well one video's moments are ranked."""
 
 import numpy as np
-from scipy import stats
 
 from clipgist.arrays import Floats, Mask
 from clipgist.evaluation.corpus import Corpus
 from clipgist.evaluation.metrics import MIN_VIDEOS, Metrics, mean_with_t_interval, signed_rank, with_intervals
+from clipgist.evaluation.rank_statistics import kendall, rankdata, spearman
 
 NAMES = ("kendall", "spearman", "map50", "map15", "precision15", "precision30", "precision50")
 _SEGMENT_SECONDS = 5
@@ -69,7 +69,7 @@ def rank_video(clips: Corpus, predicted: Floats) -> dict[str, float]:
     varies = np.ptp(predicted) > 0
     return {
         "kendall": _kendall(heat, predicted),
-        "spearman": float(stats.spearmanr(heat, predicted).statistic) if varies else 0,
+        "spearman": spearman(heat, predicted) if varies else 0,
         **{f"map{top}": average_precision(*segments, top / 100) for top in (50, 15)},
         **{f"precision{top}": precision(*bins, top / 100) for top in (15, 30, 50)},
     }
@@ -92,8 +92,8 @@ def average_precision(truth: Floats, predicted: Floats, share: float) -> float:
     if len(truth) < 2:
         return np.nan
     positive = top_share(truth, share)
-    hits = stats.rankdata(-predicted[positive], "max")
-    return float(np.mean(hits / stats.rankdata(-predicted, "max")[positive]))
+    hits = rankdata(-predicted[positive], "max")
+    return float(np.mean(hits / rankdata(-predicted, "max")[positive]))
 
 
 def precision(truth: Floats, predicted: Floats, share: float) -> float:
@@ -104,7 +104,7 @@ def precision(truth: Floats, predicted: Floats, share: float) -> float:
     if len(truth) < 2:
         return np.nan
     positive = top_share(truth, share)
-    first, last = stats.rankdata(-predicted, "min"), stats.rankdata(-predicted, "max")
+    first, last = rankdata(-predicted, "min"), rankdata(-predicted, "max")
     picked = ((positive.sum() - first + 1) / (last - first + 1)).clip(0, 1)
     return float(picked[positive].mean())
 
@@ -114,7 +114,7 @@ def _can_rank(truth: Floats) -> bool:
 
 
 def _kendall(truth: Floats, predicted: Floats) -> float:
-    return float(stats.kendalltau(truth, predicted).statistic) if np.ptp(predicted) else 0
+    return kendall(truth, predicted) if np.ptp(predicted) else 0
 
 
 def _sample(clips: Corpus, predicted: Floats, times: Floats) -> tuple[Floats, Floats]:

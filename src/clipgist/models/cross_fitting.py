@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse, stats
+from scipy import sparse
 
 from clipgist.arrays import Floats, Indices, Mask
 from clipgist.evaluation.folds import Folds
+from clipgist.evaluation.rank_statistics import rankdata
 from clipgist.evaluation.timeline import Timeline
 from clipgist.models.solver import PENALTIES, Fit, RidgeSolver, lowest_error_penalty
 
@@ -59,7 +60,7 @@ class Problem:
         rows = np.flatnonzero(self.learnt)
         ranks = np.zeros(len(self.labels))
         for video in np.split(rows, np.flatnonzero(np.diff(self.timeline.videos[rows])) + 1):
-            ranks[video] = (stats.rankdata(self.labels[video]) - 0.5) / len(video) - 0.5
+            ranks[video] = (rankdata(self.labels[video]) - 0.5) / len(video) - 0.5
         return replace(self, labels=ranks)
 
     def levels(self, values: NDArray[np.floating]) -> Floats:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from clipgist.arrays import Floats, Mask
 from clipgist.evaluation.derived import CONTEXT
@@ -148,7 +149,7 @@ class Stack:
         right = linalg.solve_triangular(factor, with_labels + pull * prior * norms, trans="T")
         scale = np.linalg.norm(right) or 1
         return np.asarray(
-            optimize.lsq_linear(factor, right / scale, tuple(bounds.T * norms / scale), "bvls").x
+            scipy.optimize.lsq_linear(factor, right / scale, tuple(bounds.T * norms / scale), "bvls").x
             * scale
             / norms
         )

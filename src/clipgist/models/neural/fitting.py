@@ -10,7 +10,7 @@ import torch
 from clipgist import storage
 from clipgist.encoders.device import best_device
 from clipgist.errors import UsageError
-from clipgist.evaluation import metrics
+from clipgist.evaluation.rank_statistics import spearman
 from clipgist.evaluation.splits import HELD_OUT, VALIDATION, Split
 from clipgist.labels.annotation import TRAIN
 from clipgist.messages import plural
@@ -68,7 +68,7 @@ def _fit(inputs: NetworkInputs, data: TrainingData, split: Split, settings: Trai
         )
         return {
             "mse": float(np.mean((truth - predicted) ** 2)),
-            "spearman": metrics.spearman(truth, predicted),
+            "spearman": spearman(truth, predicted),
         }
 
     run = [settings.recorded(), inputs.cache_keys, labels.tolist(), split.roles.tolist()]
