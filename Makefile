@@ -8,9 +8,8 @@ MODEL = demo/model
 export LINKS OUT
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: install demo model serve test test-long lint bench bench-study bench-gaze bench-serve soak bench-memory bench-scale bench-gpu
-.PHONY: bench-accuracy builtin-weights
-.PHONY: bench-planted bench-training bench-pathways bench-search bench-timings bench-reel check-vllm check-weights
+.PHONY: install demo model serve test test-long lint soak builtin-weights check-vllm check-weights
+.PHONY: bench bench-accuracy bench-gpu bench-pathways bench-planted bench-training
 
 install: .venv/.installed
 
@@ -45,13 +44,11 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-bench
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+# Remakes the tables of docs/performance.md: all of them, or those in NAMES.
+bench: .venv/.installed-dev .venv/.installed-bench .tools/.installed
+	$(BIN)/python -m benchmarks $(NAMES) $(if $(VIDEO),"$(VIDEO)") $(ARGS)
 
-bench-memory bench-scale bench-search bench-study bench-gaze bench-reel: .venv/.installed
-	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
-
-bench-serve bench-pathways bench-planted bench-training: .venv/.installed-dev
+bench-pathways bench-planted bench-training: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-accuracy builtin-weights: .venv/.installed
@@ -62,9 +59,6 @@ bench-gpu: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.gpu
 	$(BIN)/python -m benchmarks.gpu_decoding $(ARGS)
 	$(BIN)/python -m benchmarks.gpu_training
-
-bench-timings: .venv/.installed-dev .tools/.installed
-	$(BIN)/python -m benchmarks.timings $(ARGS)
 
 # VLLM_PYTHON names another environment that has vLLM and clipgist, such as one with vLLM's CPU build.
 check-vllm check-weights: $(if $(VLLM_PYTHON),,.venv-vllm/.installed)

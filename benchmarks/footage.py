@@ -15,6 +15,7 @@ from tools.processes import leave_real_time
 
 CACHE = Path(".footage")
 RATE = 30
+SOURCE_HELP = "a video to make the footage from; without one, a street is drawn"
 _OPTIONS = {
     "libx264": {"preset": "veryfast", "bf": "3"},
     "libvpx-vp9": {"cpu-used": "5", "row-mt": "1"},

@@ -1,4 +1,4 @@
-"""The gaze metrics against a loop of scikit-learn and SciPy, and the command at the paper's size."""
+"""Time the gaze metrics against a loop of scikit-learn and SciPy, and then the whole command."""
 
 import argparse
 import shutil
@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import markdown
 from clipgist.eye_tracking.analysis.density import SIDE, blurred, cells_of, on_grid
-from clipgist.eye_tracking.analysis.saliency_metrics import METRICS, Map, Points, compare
+from clipgist.eye_tracking.analysis.saliency_metrics import Map, Points, compare
 from clipgist.synthetic.footage import write_walk
 from clipgist.tables.writing import to_csv
 from tools import plain_saliency as plain
@@ -23,7 +24,7 @@ KINDS = (((640, 360), 3, 30, 5), ((1024, 576), 7, 24, 7))
 RUNS = {
     "the paper's settings": ["--maps", "sparse.npz", "--preset", "paper"],
     "the defaults": ["--maps", "sparse.npz"],
-    "the defaults with a map for every frame, so 20 frames a video": ["--maps", "dense.npz"],
+    "a map for every frame": ["--maps", "dense.npz"],
 }
 
 
@@ -42,32 +43,31 @@ def compare_metrics(frames: int) -> None:
             guess = on_grid(random.random((7, 7), np.float32))
         else:
             guess, x, y = blurred(x[::2], y[::2], size, (SIGMA, SIGMA)), x[1::2], y[1::2]
-        cases.append((guess, blurred(x, y, size, (SIGMA, SIGMA)), x, y, cells_of(x, y, size)))
+        cases.append((guess, x, y, cells_of(x, y, size)))
 
-    def ours(guess, truth, x, y, cells):
-        truth = blurred(x, y, size, (SIGMA, SIGMA)) if truth is None else truth
+    def ours(guess, x, y, cells):
+        truth = blurred(x, y, size, (SIGMA, SIGMA))
         return compare(Map.scaled(guess), Map.scaled(truth), Points.at(cells))
 
-    def theirs(guess, truth, x, y, cells):
-        truth = plain.gaze_map(x, y, size, SIGMA) if truth is None else truth
+    def theirs(guess, x, y, cells):
+        truth = plain.gaze_map(x, y, size, SIGMA)
         return plain.metrics(plain.scaled(guess), plain.scaled(truth), *np.divmod(cells, SIDE))
 
-    unblurred = [(guess, None, *rest) for guess, _, *rest in cases]
-    for name, given in (("From ready maps", cases), ("From fixations", unblurred)):
-        seconds, found = np.zeros(2), ([], [])
-        for start in range(0, frames, 50):  # In turns, so that a busy machine slows both.
-            for side, method in enumerate((ours, theirs)):
-                began = time.perf_counter()
-                found[side].extend(method(*case) for case in given[start : start + 50])
-                seconds[side] += time.perf_counter() - began
-        ours_ms, theirs_ms = 1000 * seconds / frames
-        gaps = zip(METRICS, np.abs(np.subtract(*found)).max(axis=0), strict=True)
-        print(f"{name}: {ours_ms:.2f} ms a frame, against {theirs_ms:.2f}: {theirs_ms / ours_ms:.0f}x")
-        print("  Largest differences:", ", ".join(f"{metric} {gap:.0e}" for metric, gap in gaps))
+    seconds = np.zeros(2)
+    found = [], []
+    for start in range(0, frames, 20):  # In turns, so that a busy machine slows both.
+        for side, method in enumerate((ours, theirs)):
+            began = time.perf_counter()
+            found[side].extend(method(*case) for case in cases[start : start + 20])
+            seconds[side] += time.perf_counter() - began
+    print(f"The metrics differ by at most {np.abs(np.subtract(*found)).max():.0e}.", file=sys.stderr)
+    ours_ms, theirs_ms = 1000 * seconds / frames
+    markdown.row("The four metrics of one frame, from its fixations", f"{ours_ms:.2f} ms", "")
+    markdown.row("The same by scikit-learn and SciPy", f"{theirs_ms:.0f} ms ({theirs_ms / ours_ms:.0f}x)", "")
 
 
-def make_experiment(folder: Path, videos: int) -> int:
-    """Drawn videos, an EyeLink report of both eyes, and random maps. Gives the number of fixations."""
+def make_experiment(folder: Path, videos: int) -> None:
+    """Write drawn videos, an EyeLink report of both eyes, and random maps."""
     random, rows, sparse, dense = np.random.default_rng(0), [], {}, {}
     (folder / "videos").mkdir()
     for number in range(videos):
@@ -92,29 +92,26 @@ def make_experiment(folder: Path, videos: int) -> int:
     (folder / "fixations.csv").write_bytes(to_csv(rows))
     np.savez(folder / "sparse.npz", **sparse)
     np.savez(folder / "dense.npz", **dense)
-    return len(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=600, help="for the metrics; 0 skips them")
-    parser.add_argument("--videos", type=int, default=280, help="for the command; 0 skips it")
-    parser.add_argument("--run", type=int, choices=range(len(RUNS)), help="only this run of the command")
+    parser.add_argument("--frames", type=int, default=100, help="for the metrics; 0 skips them")
+    parser.add_argument("--videos", type=int, default=56, help="for the command; the paper has 280")
+    parser.add_argument("--runs", nargs="*", choices=RUNS, default=list(RUNS)[:1], help="of the command")
     arguments = parser.parse_args()
+    markdown.header("", "Time", "Peak memory")
     if arguments.frames:
         with threadpool_limits(1):
             compare_metrics(arguments.frames)
-    if not arguments.videos:
-        return
     with tempfile.TemporaryDirectory() as temporary:
-        print(f"{arguments.videos} videos, {make_experiment(Path(temporary), arguments.videos):,} fixations")
+        make_experiment(Path(temporary), arguments.videos)
         command = ["env", "-C", temporary, sys.executable, "-m", "clipgist", "gaze", "fixations.csv"]
         command += ["--videos", "videos", "--out", "out", "--screen", "{}x{}".format(*SCREEN)]
-        for number, (name, options) in enumerate(RUNS.items()):
-            if arguments.run in (None, number):
-                usage = measure([*command, *options])
-                print(f"With {name}: {usage.seconds:.0f} s, {usage.cpu_seconds:.0f} s of CPU, ", end="")
-                print(f"at most {usage.total_mb:,.0f} MB", flush=True)
+        for name in arguments.runs:
+            usage = measure([*command, *RUNS[name]])
+            title = f"`clipgist gaze` on {arguments.videos} videos, with {name}"
+            markdown.row(title, f"{usage.seconds:.0f} s", f"{usage.total_mb:,.0f} MB")
 
 
 if __name__ == "__main__":

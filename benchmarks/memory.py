@@ -1,24 +1,27 @@
-"""Peak memory for a 6-minute and a 60-minute video. Usage: python -m benchmarks.memory [VIDEO]"""
+"""Measure the peak memory of extracting gist on Ray, from a short video and from a long one."""
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import footage
+from benchmarks import footage, markdown
 from tools.isolation import isolated
 from tools.usage import measure
 
 
 def main() -> None:
-    minute = footage.excerpt("360p", Path(sys.argv[1]) if sys.argv[1:] else None)
-    print("| Video | All processes | Driver | Spilled |\n|---|---|---|---|")
-    for minutes in (6, 60):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", nargs="?", type=Path, help=footage.SOURCE_HELP)
+    parser.add_argument("--minutes", type=int, nargs="+", default=[2, 20])
+    options = parser.parse_args()
+    minute = footage.excerpt("360p", options.source)
+    markdown.header("Video", "All processes", "The driver", "Spilled to disk")
+    for minutes in options.minutes:
         with tempfile.TemporaryDirectory() as folder:
             video = footage.looped(minute, Path(folder, "walk.mp4"), 60 * minutes)
-            used = measure(["clipgist", "extract", video, "--out", Path(folder, "store")])
-        print(
-            f"| {minutes} min | {used.total_mb:.0f} MB | {used.driver_mb:.0f} MB | {used.spilled_mb:.0f} MB |"
-        )
+            used = measure(["clipgist", "extract", video, "--out", Path(folder, "store"), "--address=local"])
+        peaks = used.total_mb, used.driver_mb, used.spilled_mb
+        markdown.row(f"{minutes} min", *(f"{peak:,.0f} MB" for peak in peaks))
 
 
 if __name__ == "__main__":

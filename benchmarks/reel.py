@@ -1,6 +1,6 @@
 """What `clipgist highlights` costs beyond scoring, beside an ffmpeg command that makes the same reel.
 
-Usage: python -m benchmarks.reel [--minutes 10 1 60] [--ffmpeg PROGRAM] [--source VIDEO]
+Usage: python -m benchmarks.reel [VIDEO] [--minutes 10 60] [--ffmpeg PROGRAM]
 
 The first length is timed against ffmpeg. The others show whether memory follows the video's length.
 """
@@ -19,11 +19,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks import markdown
 from benchmarks.footage import RATE, excerpt, looped
 from clipgist.models.scores import ClipScore, VideoScore
 from clipgist.video.process import decoder_pool
 
-EXCERPT_SECONDS = 40
+EXCERPT_SECONDS = 60
 # Noise that comes and goes, so that there are pauses to look for.
 SOUND = f"anoisesrc=d={EXCERPT_SECONDS}:c=pink:r=48000,volume='lt(mod(t,1.7),1.4)':eval=frame"
 
@@ -79,9 +80,8 @@ def cut(folder: Path) -> None:
     from clipgist.settings.highlights import ReelSettings
 
     plan = plan_highlights(result, ReelSettings())
-    planning = cpu_seconds() - used
     HighlightsFolder(str(folder / "out"), plan.location, [], force=False).write(plan)
-    cost = {"seconds": time.perf_counter() - began, "cpu": cpu_seconds() - used, "planning": planning}
+    cost = {"seconds": time.perf_counter() - began, "cpu": cpu_seconds() - used}
     # Unlike getrusage, this peak leaves out the parent that the process was forked from.
     ours = psutil.Process()
     statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in (ours, *ours.children()))
@@ -105,9 +105,9 @@ def ffmpeg_command(ffmpeg: str, video: Path, segments: list[dict], out: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--minutes", type=int, nargs="+", default=[10, 1, 60])
+    parser.add_argument("--minutes", type=int, nargs="+", default=[10])
     parser.add_argument("--ffmpeg", default="ffmpeg")
-    parser.add_argument("--source", type=Path)
+    parser.add_argument("source", nargs="?", type=Path)
     parser.add_argument("--cut", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.cut:
@@ -116,6 +116,7 @@ def main() -> None:
 
     short = excerpt("1080p", options.source, EXCERPT_SECONDS)
     stats = measure_frames(str(short))
+    markdown.header("", "Time", "CPU time", "Peak memory")
     for number, minutes in enumerate(options.minutes):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -125,10 +126,11 @@ def main() -> None:
                 subprocess.check_output([sys.executable, "-m", "benchmarks.reel", "--cut", folder])
             )
             summary = json.loads((folder / "out/highlights.json").read_text())
-            print(
-                f"{minutes} min, a reel of {summary['reel_s']:.1f} s in {len(summary['segments'])} segments: "
-                "{seconds:.1f} s, {cpu:.1f} CPU-s ({planning:.1f} to plan), {mb:.0f} MB".format(**ours),
-                flush=True,
+            markdown.row(
+                f"All the files, for a reel of {summary['reel_s']:.0f} s from {minutes} minutes",
+                f"{ours['seconds']:.1f} s",
+                f"{ours['cpu']:.1f} s",
+                f"{ours['mb']:.0f} MB",
             )
             if number == 0:
                 command = ffmpeg_command(options.ffmpeg, video, summary["segments"], folder / "theirs.mp4")
@@ -137,11 +139,9 @@ def main() -> None:
                 subprocess.run(command, check=True)
                 seconds = time.perf_counter() - began
                 cpu = cpu_seconds() - used
-                print(
-                    f"ffmpeg, the reel alone: {seconds:.1f} s, {cpu:.1f} CPU-s. clipgist takes "
-                    f"{ours['seconds'] / seconds:.2f} times as long, {ours['cpu'] / cpu:.2f} in CPU.",
-                    flush=True,
-                )
+                markdown.row("The same reel alone, by `ffmpeg`", f"{seconds:.1f} s", f"{cpu:.1f} s", "")
+                ratios = f"{ours['seconds'] / seconds:.2f}", f"{ours['cpu'] / cpu:.2f}"
+                markdown.row("clipgist's time over that of `ffmpeg`", *ratios, "")
     return None
 
 

@@ -4,11 +4,12 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import markdown
 from clipgist import search
 from clipgist.features.embed import Embed
 from tools.isolation import isolated
@@ -19,26 +20,11 @@ _RUNS = 3
 _EXAMPLE = "v0@0"
 
 
-def time_searches(store: Path) -> None:
-    """Print the median wall and CPU seconds of each kind of query, with the text encoder loaded."""
-    Embed().encode_text(["a cat"])
-    print("| Query | Seconds | CPU seconds |\n|---|---|---|")
-    for name, query in {"Text": {"text": "a dog"}, "`--like`": {"like": _EXAMPLE}}.items():
-        runs = []
-        for _ in range(_RUNS):
-            began = np.array([time.perf_counter(), time.process_time()])
-            search(store, **query)
-            runs.append([time.perf_counter(), time.process_time()] - began)
-        seconds, cpu_seconds = map(statistics.median, zip(*runs, strict=True))
-        print(f"| {name} | {seconds:.2f} | {cpu_seconds:.2f} |")
-
-
-def measure_commands(store: Path) -> None:
-    """Print the cost of whole commands, which includes starting Python and loading any encoder."""
-    print("\n| Command | Seconds | CPU seconds | Memory |\n|---|---|---|---|")
-    for name, arguments in {"Text": ["a dog"], "`--like`": ["--like", _EXAMPLE]}.items():
-        used = measure([sys.executable, "-m", "clipgist", "search", store, *arguments], every=0.05)
-        print(f"| {name} | {used.seconds:.1f} | {used.cpu_seconds:.1f} | {used.driver_mb:,.0f} MB |")
+def time_search(store: Path, name: str, arguments: list[str], **query: str) -> None:
+    """Print the median time of a search from Python, and the cost of the whole command."""
+    seconds = statistics.median(timeit.repeat(lambda: search(store, **query), number=1, repeat=_RUNS))
+    used = measure([sys.executable, "-m", "clipgist", "search", store, *arguments], every=0.1)
+    markdown.row(name, f"{seconds:.1f} s", f"{used.seconds:.1f} s", f"{used.driver_mb:,.0f} MB")
 
 
 def main() -> None:
@@ -56,10 +42,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         if not (store := (arguments.keep or Path(temporary)) / "store").exists():
             write_embed_store(store, Embed(), videos, **cutting)
-        frames = arguments.videos * arguments.frames
-        print(f"{frames:,} frames, whose vectors take {frames * Embed().size * 4 / 1e6:,.0f} MB\n")
-        time_searches(store)
-        measure_commands(store)
+        Embed().encode_text(["a cat"])
+        frames = f"{arguments.videos * arguments.frames:,} frames"
+        markdown.header(frames, "From Python", "The whole command", "The command's peak memory")
+        time_search(store, "By text", ["a dog"], text="a dog")
+        time_search(store, "By example", ["--like", _EXAMPLE], like=_EXAMPLE)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,21 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import footage
+from benchmarks import footage, markdown
 from tools.isolation import isolated
 from tools.processes import free_port
 from tools.service import Service, launch, serve
 from tools.synthetic import made_up_model
 
-CLIENTS, TURNS = 6, 3
+CLIENTS = 6
+TURNS = 2
+PEER_WORKERS = 2
+LONE_REQUESTS = 3
 
 
 def timed(call: Callable[[], object]) -> float:
@@ -50,60 +54,55 @@ def under_load(call: Callable[[], object], seconds: float) -> tuple[list[float],
         ], time.perf_counter() - began
 
 
-def spread(times: list[float]) -> str:
-    return (
-        "p50 {:,.0f} ms, p99 {:,.0f} ms".format(*1000 * np.quantile(times, [0.5, 0.99])) + f" of {len(times)}"
-    )
+def compare(ours: Callable, peer: Callable, in_process: Callable, seconds: float) -> dict[str, str]:
+    """Return one size's column of the table. The sides take turns, so that a slow minute falls on both."""
+    with ThreadPoolExecutor(PEER_WORKERS) as pool:
+        list(pool.map(timed, [ours, in_process, *[peer] * PEER_WORKERS]))
+    turns = [[under_load(call, seconds) for call in (ours, peer)] for _ in range(TURNS)]
+    rates = []
+    slowest = []
+    for side in zip(*turns, strict=True):
+        times = [one for turn, _ in side for one in turn]
+        rates.append(len(times) / sum(elapsed for _, elapsed in side))
+        slowest.append(max(times))
+    lone = []
+    while len(lone) < LONE_REQUESTS or np.sum(lone) < TURNS * seconds:
+        lone.append([timed(call) for call in (ours, peer, in_process)])
+    alone = np.median(lone, axis=0)
+    return {
+        "Six clients: clips a second, clipgist": f"{rates[0]:.2f}",
+        "Six clients: clips a second, FastAPI": f"{rates[1]:.2f}",
+        "Six clients: clipgist's lead": f"{rates[0] / rates[1]:.2f}x",
+        "Six clients: the slowest answer, clipgist": f"{slowest[0]:.1f} s",
+        "Six clients: the slowest answer, FastAPI": f"{slowest[1]:.1f} s",
+        "One client: the median answer, clipgist": f"{alone[0]:.2f} s",
+        "One client: the median answer, FastAPI": f"{alone[1]:.2f} s",
+        "`model.score` without a service": f"{alone[2]:.2f} s",
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", nargs="?", type=Path, help="a video to make the clips from")
-    parser.add_argument("--seconds", type=float, default=10, help="of load in each turn")
-    parser.add_argument("--lone", type=int, default=20, help="requests, one at a time")
-    parser.add_argument("--sizes", nargs="+", default=list(footage.SIZES))
+    parser.add_argument("source", nargs="?", type=Path, help=footage.SOURCE_HELP)
+    parser.add_argument("--seconds", type=float, default=3, help="of load in each turn")
+    parser.add_argument("--sizes", nargs="+", choices=footage.SIZES, default=list(footage.SIZES))
     arguments = parser.parse_args()
     with ExitStack() as stack:
         stack.enter_context(isolated())
-        model = made_up_model(folder := Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        ours, port = stack.enter_context(serve("--model", folder / "model")), free_port()
-        command = [
-            sys.executable,
-            "-m",
-            "uvicorn",
-            "benchmarks.plain_server:app",
-            "--workers",
-            2,
-            "--port",
-            port,
-        ]
-        peer = stack.enter_context(launch(command, port))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        model = made_up_model(folder)
+        ours = stack.enter_context(serve("--model", folder / "model"))
+        port = free_port()
+        uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.plain_server:app"]
+        peer = stack.enter_context(launch([*uvicorn, "--workers", PEER_WORKERS, "--port", port], port))
+        columns = []
         for size in arguments.sizes:
-            clip = footage.excerpt(size, arguments.source, 10)
-            calls = {"clipgist": poster(ours, clip), "FastAPI": poster(peer, clip)}
-            for call in calls.values():
-                under_load(call, 3)
-            # They take turns, so that a slow minute of the machine's falls on both.
-            turns = [
-                {name: under_load(call, arguments.seconds) for name, call in calls.items()}
-                for _ in range(TURNS)
-            ]
-            calls["In process"] = lambda clip=clip: model.score(clip)
-            calls["In process"]()
-            lone = [{name: timed(call) for name, call in calls.items()} for _ in range(arguments.lone)]
-            rates, medians = {}, {}
-            for name in calls:
-                medians[name] = np.median(times := [one[name] for one in lone])
-                print(f"{size} {name}: alone {spread(times)}")
-                if name in turns[0]:
-                    times = [one for turn in turns for one in turn[name][0]]
-                    rates[name] = len(times) / sum(turn[name][1] for turn in turns)
-                    print(f"{size} {name}: {CLIENTS} clients {rates[name]:.2f} a second, {spread(times)}")
-            print(
-                f"{size}: throughput {rates['clipgist'] / rates['FastAPI']:.2f}x, "
-                f"a lone request {medians['clipgist'] / medians['FastAPI']:.2f} of the peer's time, "
-                f"Serve adds {1000 * (medians['clipgist'] - medians['In process']):.0f} ms"
-            )
+            clip = footage.looped(footage.excerpt(size, arguments.source), folder / f"{size}.mp4", 10)
+            calls = poster(ours, clip), poster(peer, clip), partial(model.score, clip)
+            columns.append(compare(*calls, arguments.seconds))
+        markdown.header("", *arguments.sizes)
+        for name in columns[0]:
+            markdown.row(name, *(column[name] for column in columns))
 
 
 if __name__ == "__main__":
