@@ -49,6 +49,24 @@ def write_tiny_image_and_text(folder):
     return folder
 
 
+def write_tiny_siglip(folder, *, with_text=False, processor=None, **config):
+    """A SigLIP of 50 pixels, of which its 3 x 3 patches cover 48. No weight is left at 0 or 1."""
+    import torch
+    from transformers import SiglipConfig, SiglipImageProcessor, SiglipModel, SiglipVisionModel
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+    both = SiglipConfig(
+        text_config=shape | {"vocab_size": 8}, vision_config=shape | {"image_size": 50} | config
+    )
+    network = SiglipModel(both) if with_text else SiglipVisionModel(both.vision_config)
+    for parameter in network.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    network.save_pretrained(folder)
+    SiglipImageProcessor(size={"height": 50, "width": 50}, **processor or {}).save_pretrained(folder)
+    return folder
+
+
 def write_tiny_ears(folder):
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model, set_seed
 

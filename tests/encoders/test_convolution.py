@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from clipgist.encoders.convolution import CUDNN_OPERATORS, ONEDNN_OPERATORS, Convolution, operator_arguments
+from clipgist.encoders.convolution import CUDNN_OPERATORS, ONEDNN_OPERATORS, Convolution
+from clipgist.encoders.operators import operator_arguments
 
 OPERATORS = ONEDNN_OPERATORS | CUDNN_OPERATORS
 HAS_AVX = torch.backends.cpu.get_cpu_capability().startswith("AVX")

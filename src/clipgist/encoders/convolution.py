@@ -1,10 +1,11 @@
 """Implements a convolution with its batch norm folded in, and its residual sum and ReLU fused if possible."""
 
 from collections.abc import Mapping
-from operator import attrgetter
 
 import torch
 from torch.nn import functional
+
+from clipgist.encoders.operators import can_use_onednn, has_operators
 
 BLOCKS_IN_LAYER = (3, 4, 6, 3)
 """How many bottleneck blocks each of a ResNet-50's four layers has."""
@@ -37,28 +38,6 @@ CUDNN_OPERATORS = {
 }
 
 
-def operator_arguments(name: str) -> str | None:
-    """Return the types and names of the arguments of an operator in `torch.ops`, or None if it is gone."""
-    try:
-        schema = attrgetter(name)(torch.ops)._schema
-        return ", ".join(f"{argument.type} {argument.name}" for argument in schema.arguments)
-    except (AttributeError, RuntimeError):
-        return None
-
-
-def _has_operators(expected: Mapping[str, str]) -> bool:
-    return all(operator_arguments(name) == arguments for name, arguments in expected.items())
-
-
-def _can_use_onednn(weight: torch.Tensor) -> bool:
-    return (
-        weight.device.type == "cpu"
-        and weight.dtype == torch.float32
-        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and _has_operators(ONEDNN_OPERATORS)
-    )
-
-
 def _can_use_cudnn(weight: torch.Tensor) -> bool:
     return (
         weight.is_cuda
@@ -66,7 +45,7 @@ def _can_use_cudnn(weight: torch.Tensor) -> bool:
         and not torch.version.hip
         and hasattr(torch, "cudnn_convolution_relu")
         and hasattr(torch, "cudnn_convolution_add_relu")
-        and _has_operators(CUDNN_OPERATORS)
+        and has_operators(CUDNN_OPERATORS)
     )
 
 
@@ -91,7 +70,7 @@ class Convolution:
         self._geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], 1)
         self._packed: torch.Tensor | None = None
         self._on_cudnn = _can_use_cudnn(weight)
-        self._on_onednn = _can_use_onednn(weight)
+        self._on_onednn = can_use_onednn(weight, ONEDNN_OPERATORS)
 
     def __call__(
         self, x: torch.Tensor, *, relu: bool = True, residual: torch.Tensor | None = None

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from clipgist.encoders.device import best_device
+from clipgist.encoders.siglip import SiglipImages
 from clipgist.encoders.weights import Weights, images_at_once
 from clipgist.errors import ClipgistError, UsageError
 
@@ -24,7 +25,7 @@ _MISFITS = (RuntimeError, ValueError, TypeError, AttributeError, LookupError, As
 
 
 class _Backbone(Protocol):
-    """Hides the differences between the two libraries."""
+    """Hides the differences between the libraries."""
 
     input_size: tuple[int, int]
     """The height and width that it takes."""
@@ -48,9 +49,8 @@ class ImageEncoder:
     def __init__(self, weights: Weights, device: torch.device | None = None) -> None:
         self.device = device or best_device()
         self.batch_size = images_at_once(on_gpu=self.device.type == "cuda")
-        is_timm = "architecture" in weights.config()
         try:
-            self._backbone = (_TimmBackbone if is_timm else _TransformersBackbone)(weights, self.device)
+            self._backbone = _load_backbone(weights, self.device)
             self.image_size = max(self._backbone.input_size)
             with torch.inference_mode():
                 pooled, hidden = self._backbone.forward(_test_image(self._backbone.input_size, self.device))
@@ -78,9 +78,9 @@ class ImageEncoder:
     def layers(self, images: NDArray[Any]) -> tuple[Tensor, tuple[Tensor, ...]]:
         """Return the pooled vectors, and N x tokens x channels from the embeddings and from each block.
 
-        They stay on `device`. Only an encoder of transformers has them.
+        They stay on `device`. Only SigLIP has them.
         """
-        assert isinstance(self._backbone, _TransformersBackbone)
+        assert isinstance(self._backbone, SiglipImages)
         return self._run(self._backbone.layers, images)
 
     def _run(self, forward: Callable[[Tensor], tuple[Tensor, T]], images: NDArray[Any]) -> tuple[Tensor, T]:
@@ -112,6 +112,12 @@ class ImageEncoder:
         except _MISFITS:
             return False
         return grid.shape[-1] == size and grid.shape[1] > 1
+
+
+def _load_backbone(weights: Weights, device: torch.device) -> _Backbone:
+    if "architecture" in weights.config():
+        return _TimmBackbone(weights, device)
+    return SiglipImages.load(weights, device) or _TransformersBackbone(weights, device)
 
 
 class _TimmBackbone:
@@ -175,10 +181,6 @@ class _TransformersBackbone:
         grid = hidden.permute(0, 2, 3, 1) if hidden.ndim == 4 else _patch_grid(hidden, self.input_size)
         pooled: Tensor = self._projection(self._pooling(grid.flatten(0, 2)[:, None]))
         return pooled.reshape(*grid.shape[:3], -1)
-
-    def layers(self, images: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
-        outputs = self._tower(**self._inputs(images), output_hidden_states=True)
-        return self._projection(outputs.pooler_output).float(), outputs.hidden_states
 
     def _inputs(self, images: Tensor) -> Any:
         as_they_are = {"do_resize": False, "do_center_crop": False} if self._takes_pictures else {}

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 
 from clipgist.encoders.weights import Weights
 from clipgist.errors import ClipgistError
@@ -16,7 +17,7 @@ def load(loader: Any, weights: Weights, **options: Any) -> Any:
     """Call `from_pretrained` of one of transformers' classes, and word its errors for the user."""
     try:
         return loader.from_pretrained(weights.folder(), trust_remote_code=False, **options)
-    except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError, ImportError, SafetensorError) as error:
         problem = str(error).strip().splitlines()[0]
         raise ClipgistError(f"{weights.model} cannot be loaded as {loader.__name__}: {problem}") from error
 

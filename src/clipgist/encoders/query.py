@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-import transformers
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from clipgist.encoders.pretrained import load
-from clipgist.encoders.weights import Weights
+from clipgist.encoders.siglip import SiglipTexts
+from clipgist.encoders.weights import EMBED_WEIGHTS, Weights
 from clipgist.errors import UsageError
 
 
@@ -22,8 +21,30 @@ class QueryEncoder:
     """
 
     def __init__(self, weights: Weights) -> None:
+        self._pooled = SiglipTexts(weights) if weights == EMBED_WEIGHTS else _TransformersTexts(weights)
+
+    @torch.inference_mode()
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return an N x D matrix of unit vectors. Words past the model's limit are left out."""
+        # A text is too little work to share. On a busy machine, two threads take eight times as long.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            # SigLIP learnt from lower-case text, and case makes no difference to CLIP.
+            pooled = self._pooled([text.lower() for text in texts])
+        finally:
+            torch.set_num_threads(threads)
+        return functional.normalize(pooled, dim=1).numpy()
+
+
+class _TransformersTexts:
+    def __init__(self, weights: Weights) -> None:
         if "text_config" not in weights.config():
             raise _no_text_side(weights)
+        import transformers
+
+        from clipgist.encoders.pretrained import load
+
         self._network = load(transformers.AutoModel, weights, dtype=torch.float32, use_safetensors=True)
         if not hasattr(self._network, "get_text_features"):
             raise _no_text_side(weights)
@@ -31,23 +52,13 @@ class QueryEncoder:
         self._length = self._network.config.text_config.max_position_embeddings
         self._tokenizing = threading.Lock()
 
-    @torch.inference_mode()
-    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """Return an N x D matrix of unit vectors. Words past the model's limit are left out."""
-        # SigLIP learnt from lower-case text, padded to its full length. Neither makes a difference to CLIP.
-        lowered = [text.lower() for text in texts]
+    def __call__(self, texts: Sequence[str]) -> torch.Tensor:
+        # SigLIP learnt from text that was padded to its full length, which makes no difference to CLIP.
         with self._tokenizing:
             tokens = self._tokenizer(
-                lowered, padding="max_length", truncation=True, max_length=self._length, return_tensors="pt"
+                texts, padding="max_length", truncation=True, max_length=self._length, return_tensors="pt"
             )
-        # A text is too little work to share. On a busy machine, two threads take eight times as long.
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            pooled = self._network.get_text_features(**tokens).pooler_output
-        finally:
-            torch.set_num_threads(threads)
-        return functional.normalize(pooled, dim=1).numpy()
+        return torch.as_tensor(self._network.get_text_features(**tokens).pooler_output)
 
 
 def _no_text_side(weights: Weights) -> UsageError:
