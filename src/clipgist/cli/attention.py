@@ -12,9 +12,14 @@ from clipgist.tables.writing import to_json
 
 
 def attention(
-    video: Annotated[str, typer.Argument(metavar="VIDEO", help="One file.")],
+    video: Annotated[str, typer.Argument(metavar="VIDEO", help="The video file.")],
     out: Annotated[
-        str, typer.Option(metavar="FILE", help=".json for the numbers, .png for a sheet, .mp4 for a video.")
+        str,
+        typer.Option(
+            metavar="FILE",
+            help="The file to write: .png for a picture of the top moments, .mp4 for the video with "
+            "the maps drawn on it, or .json for the numbers.",
+        ),
     ],
     model: ModelOption = HIGHLIGHTS,
     query: QueryOption = None,

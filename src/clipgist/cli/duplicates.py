@@ -15,7 +15,12 @@ _SHOWN = 40
 def duplicates(
     store: StoreArgument,
     cosine: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="Match clips that are this alike, up to 1.")
+        float | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="Match clips whose cosine similarity is at least this, up to 1, in place of the usual "
+            "rules.",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

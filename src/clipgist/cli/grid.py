@@ -25,16 +25,20 @@ def grid(
     vary: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME=A,B", help="A setting and its values, for each table. By default, the papers'."
+            metavar="NAME=A,B",
+            help="A setting and the values to try, as in heads=4,8. Repeat it for more settings. By "
+            "default, those that the papers vary.",
         ),
     ] = None,
     cross: Annotated[bool, typer.Option("--cross", help="Try every combination, in one table.")] = False,
-    seeds: Annotated[int, typer.Option(metavar="NUMBER", min=1, help="Runs of each setting.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(metavar="NUMBER", min=1, help="Repeat each run with this many seeds.")
+    ] = 1,
     address: Annotated[str | None, typer.Option(help="The Ray cluster to join.")] = None,
     as_json: JsonOption = False,
     **settings: Any,
 ) -> None:
-    """Train a grid of settings as Ray tasks, and print the ablation tables. It takes train's options."""
+    """Train a model for each value of some settings, and compare them. It takes train's options."""
     from clipgist.pipeline.grid import grid as run
 
     rows = run(vary=dict(map(_parse, vary or ())), cross=cross, seeds=seeds, address=address, **settings)

@@ -15,10 +15,16 @@ def import_(
         str,
         typer.Argument(
             metavar="FILE",
-            help="Parquet, .npz or CSV, with a row for each clip, or each video_id and time_s.",
+            help="A Parquet, .npz or CSV file of vectors. Each row is keyed by clip_id, by video_id "
+            "and start_s, or by video_id and time_s.",
         ),
     ],
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="What to call these vectors.")],
+    name: Annotated[
+        str,
+        typer.Option(
+            "--name", metavar="NAME", help="The name by which --features will select these vectors."
+        ),
+    ],
     clip_seconds: Annotated[
         float | None, typer.Option(metavar="NUMBER", help="The length of a new store's clips.  [default: 10]")
     ] = None,

@@ -16,22 +16,27 @@ def labels(
         list[str] | None,
         typer.Argument(
             metavar="[FILE]...",
-            help="Exports of YouTube Studio, the YouTube Analytics API, Wistia or Mux, yt-dlp's info files, "
-            "or folders or zip archives of them. Tables of video_id, second, views, or of video_id, start, "
-            "end, value, or of file, score. The files of TVSum, QVHighlights, Memento10k, VideoMem, "
-            "MediaEval, LaMem, THINGS, MemCat and LNSIM.",
+            help="The label files. They may be exports of YouTube Studio, the YouTube Analytics API, Wistia "
+            "or Mux, yt-dlp's info files, or folders or zip archives of those. Your own table may have the "
+            "columns (video_id, second, views), (video_id, start, end, value) or (file, score). The files of "
+            "TVSum, QVHighlights, Memento10k, VideoMem, MediaEval, LaMem, THINGS, MemCat and LNSIM are read "
+            "as they were published.",
         ),
     ] = None,
     video: Annotated[
         str | None,
         typer.Option(
             metavar="ID",
-            help="The video that a file without ids belongs to.  [default: the one that it is named after]",
+            help="The video that a file belongs to, if the file names none. By default, the video that "
+            "the file is named after.",
         ),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="ROLE=HEADING", help="Your own headings, as in video=clip,score=rating."),
+        typer.Option(
+            metavar="ROLE=HEADING",
+            help="Say which of your columns plays each role, as in video=clip,score=rating.",
+        ),
     ] = None,
     time_unit: Annotated[
         Literal["s", "ms", "percent", "fraction"] | None,
@@ -40,18 +45,19 @@ def labels(
     curve_type: Annotated[
         Literal["retention", "replay", "rating"] | None,
         typer.Option(
-            help="What the curves measure, which decides their target.  [default: as the file tells]"
+            help="What the curves measure, which decides how they become a target. By default it is "
+            "inferred from the file."
         ),
     ] = None,
     on_mismatch: Annotated[
         Literal["skip", "keep", "stretch"] | None,
-        typer.Option(help="What to do with a heatmap that is not as long as its video.  [default: skip]"),
+        typer.Option(help="What to do with a curve whose length differs from its video's.  [default: skip]"),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add or replace labels, without decoding, and say what has none.
+    """Add or replace a store's labels, and report the videos that have none.
 
-    The info files beside the store's videos are read too.
+    It also reads the .info.json file beside each video. No video is decoded.
     """
     from clipgist.store.labelling import add_labels, describe
 

@@ -15,11 +15,21 @@ def moments(
     store: StoreArgument,
     video: Annotated[str, typer.Argument(metavar="VIDEO", help="A video_id, or a file's name.")],
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Draw the curve: .png, .svg or .pdf.")
+        str | None, typer.Option(metavar="FILE", help="Draw the responses over time, as .png, .svg or .pdf.")
     ] = None,
-    selection: Annotated[Literal["multi", "double", "single"], typer.Option(help="The scheme.")] = "multi",
+    selection: Annotated[
+        Literal["multi", "double", "single"],
+        typer.Option(
+            help="Which snippets to take: all above --moment-threshold (multi), the best two (double) "
+            "or the best one (single)."
+        ),
+    ] = "multi",
     moment_threshold: Annotated[
-        float, typer.Option(help="multi takes the moments above this share of the best.")
+        float,
+        typer.Option(
+            help="--selection multi takes the moments whose count of responses exceeds this share of "
+            "the video's highest."
+        ),
     ] = MOMENT_THRESHOLD,
     as_json: JsonOption = False,
     force: ForceOption = False,

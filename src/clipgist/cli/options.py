@@ -18,7 +18,10 @@ ModelOption = Annotated[
 ]
 TargetOption = Annotated[
     str | None,
-    typer.Option(metavar="TEXT", help="The labels to go by.  [default: those that suit the model]"),
+    typer.Option(
+        metavar="TEXT",
+        help="The target to measure against, such as lift or heat. By default, the one that suits the model.",
+    ),
 ]
 QueryOption = Annotated[
     str | None,

@@ -21,7 +21,7 @@ _BAR = 30
 
 CaptionOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="TEXT", help="What one video shows, for a model that reads captions."),
+    typer.Option(metavar="TEXT", help="A description of the video, for a model that reads captions."),
 ]
 
 
@@ -29,10 +29,13 @@ def score(
     videos: Annotated[list[str], typer.Argument(metavar="VIDEO...", help="Files, folders or globs.")],
     model: ModelOption = HIGHLIGHTS,
     query: QueryOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one line a video.")] = False,
-    csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write every clip's score.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each video.")] = False,
+    csv: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write every clip's score to this CSV file.")
+    ] = None,
     plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Draw one video: .png, .svg or .pdf.")
+        str | None,
+        typer.Option(metavar="FILE", help="Draw one video's scores over time, as .png, .svg or .pdf."),
     ] = None,
     heatmap: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write one video's curve as JSON in yt-dlp's layout.")

@@ -127,7 +127,4 @@ def _why_unsplittable(roles: NDArray[np.object_], groups: Indices) -> str:
     videos = plural(len(roles), "labelled video")
     if (count := len(np.unique(groups))) < len(roles):
         videos += f", which share footage and so make {plural(count, 'group')},"
-    return (
-        f"{videos} cannot be split into some to train on, some that say when to stop and some to measure on; "
-        "add more"
-    )
+    return f"{videos} cannot be split into a training set, a validation set and a held-out set; add more"

@@ -85,7 +85,9 @@ class GazeSettings(Settings):
         None, description="A folder that `clipgist train` wrote, or builtin:highlights for predicted gaze."
     )
     maps: Location | None = Field(
-        None, description="Another model's maps: a folder with an array for each video, or one .npz."
+        None,
+        description="Your own maps, in place of --model: a folder with an array for each video, or one "
+        ".npz file.",
     )
     preset: Preset = None
     screen: Annotated[str, BeforeValidator(_screen)] | None = Field(
@@ -93,48 +95,77 @@ class GazeSettings(Settings):
         description="The screen's size, as in 1920x1080. Without it, x and y are the video's own pixels.",
     )
     placement: Annotated[str, BeforeValidator(_placement)] = Field(
-        "centred", description="centred, scaled, stretched, or the size shown: 1280x720 or 1280x720+LEFT+TOP."
+        "centred",
+        description="Where the video was on the screen: centred, scaled, stretched, or a size such as "
+        "1280x720 or 1280x720+LEFT+TOP.",
     )
     sigma: Annotated[str, BeforeValidator(_sigma)] | None = Field(
-        None, description="The blur, in screen pixels (24) or degrees (1deg). By default about a degree."
+        None,
+        description="The standard deviation by which fixations are blurred, in screen pixels (24) or "
+        "degrees (1deg). By default it is about a degree.",
     )
-    screen_width_cm: float | None = Field(None, gt=0, description="For degrees: the width of the display.")
-    distance_cm: float | None = Field(None, gt=0, description="For degrees: from the eyes to the screen.")
+    screen_width_cm: float | None = Field(
+        None, gt=0, description="The screen's width, which is needed for --sigma in degrees."
+    )
+    distance_cm: float | None = Field(
+        None,
+        gt=0,
+        description="The distance from the eyes to the screen, which is needed for --sigma in degrees.",
+    )
     columns: Annotated[tuple[str, ...], BeforeValidator(_columns), REPEATED] = Field(
-        (), description="Your own headings, as in video=movie,x=GazeX."
+        (), description="Say which of your columns plays each role, as in video=movie,x=GazeX."
     )
     where: Annotated[
         tuple[Annotated[str, AfterValidator(_condition)], ...], BeforeValidator(one_or_many), REPEATED
-    ] = Field((), description="Keep only rows such as 'block=1,2', 'phase!=practice' or 'duration>=80'.")
+    ] = Field(
+        (),
+        description="Keep only the rows that pass a test, such as 'block=1,2', 'phase!=practice' or "
+        "'duration>=80'.",
+    )
     eye: Annotated[Literal["both", "left", "right"], BeforeValidator(_normalised)] = Field(
-        "both", description="both, left or right."
+        "both", description="Which eye's rows to use: both, left or right."
     )
     first_viewings: bool = Field(False, description="Keep only the first time that a viewer saw a video.")
     time_unit: Literal["s", "ms", "us", "ns"] | None = Field(
         None,
-        description="s, ms, us or ns, for times whose heading names no unit. By default the tracker's, or s.",
+        description="The unit of times whose heading names none: s, ms, us or ns. By default it is the "
+        "tracker's unit, or else s.",
     )
     time_origin: Literal["video", "first-row"] | None = Field(
         None,
-        description="Where the video starts: at time 0 (video), or at a viewing's first row (first-row).",
+        description="When the video starts in the table's times: at time 0 (video), or at each viewing's "
+        "first row (first-row).",
     )
     first_frame: int = Field(
         0, ge=0, le=1, description="The number that the table gives a video's first frame."
     )
-    frames: int = Field(20, ge=0, description="Evenly spaced frames of each video to compare. 0 takes all.")
+    frames: int = Field(
+        20, ge=0, description="How many evenly spaced frames of each video to compare. 0 takes all."
+    )
     variant: Literal["standard", "paper"] = Field(
-        "standard", description="standard takes AUC and NSS at the fixations; paper, where gaze exceeds 0.5."
+        "standard",
+        description="Where AUC and NSS are measured: at the fixations (standard), or wherever the gaze "
+        "map exceeds 0.5 (paper).",
     )
-    scores: TableLocation | None = Field(None, description="Memorability scores, for alignment by quartile.")
-    segment: bool = Field(False, description="Find things and stuff with MaskFormer.")
+    scores: TableLocation | None = Field(
+        None, description="A table of memorability scores. The metrics are then given for each quartile."
+    )
+    segment: bool = Field(
+        False,
+        description="Segment the frames with MaskFormer, and report which classes draw gaze and attention.",
+    )
     segmenter: Location = Field(
-        MASKFORMER, description="The MaskFormer: a name on Hugging Face, or a folder."
+        MASKFORMER, description="The MaskFormer for --segment: its name on Hugging Face, or its folder."
     )
-    masks: Location | None = Field(None, description="Your own masks of class ids, laid out like --maps.")
+    masks: Location | None = Field(
+        None, description="Your own masks of class ids, in place of --segment, laid out like --maps."
+    )
     classes: TableLocation | None = Field(
-        None, description="A table of the masks' id, name and kind (thing, stuff)."
+        None, description="A table of each class's id, name and kind (thing or stuff)."
     )
-    seed: int = Field(0, ge=0, lt=1 << 32, description="Decides the halves, the shuffles and the resamples.")
+    seed: int = Field(
+        0, ge=0, lt=1 << 32, description="The random seed for halving the viewers, shuffling and resampling."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

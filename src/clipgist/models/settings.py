@@ -19,32 +19,59 @@ _CARD_KEYS = {"snippets": "windows", "moment_threshold": "alpha"}
 
 
 class _Layers(Settings):
-    width: int = Field(128, ge=4, le=4096, description="The size of a token.")
-    heads: int = Field(4, ge=1, le=256, description="Attention heads in a block. For vivit, 8.")
-    blocks: int = Field(2, ge=1, le=128, description="Transformer blocks. For vivit, 4.")
+    width: int = Field(128, ge=4, le=4096, description="The size of each token's vector in a network.")
+    heads: int = Field(
+        4, ge=1, le=256, description="The number of attention heads in a block. For vivit the default is 8."
+    )
+    blocks: int = Field(
+        2, ge=1, le=128, description="The number of transformer blocks. For vivit the default is 4."
+    )
     feed_forward: int | None = Field(
         None, ge=1, le=32768, description="The size of a block's hidden layer. By default, twice the width."
     )
-    dropout: float = Field(0, ge=0, lt=1, description="The share of values that training drops.")
-    output: Literal["linear", "sigmoid"] = Field("linear", description="sigmoid needs labels from 0 to 1.")
+    dropout: float = Field(0, ge=0, lt=1, description="The dropout rate in training.")
+    output: Literal["linear", "sigmoid"] = Field(
+        "linear", description="The output's activation: linear, or sigmoid for labels from 0 to 1."
+    )
 
 
 class _AttentionLayers(Settings):
-    segments: int = Field(5, ge=1, le=128, description="attention: a clip gives a frame from each of these.")
-    tokens: Literal["patch", "pooled"] = Field("patch", description="attention: 49 a frame, or one pooled.")
-    time_embedding: Literal["learned", "fourier"] = Field("learned", description="attention: or fourier.")
-    space_embedding: Literal["none", "learned"] = Field("none", description="attention: or learned.")
+    segments: int = Field(
+        5,
+        ge=1,
+        le=128,
+        description="For --kind attention: divide a clip into this many parts, with a frame from each.",
+    )
+    tokens: Literal["patch", "pooled"] = Field(
+        "patch",
+        description="For --kind attention: patch makes a token of each of a frame's 49 cells, and pooled "
+        "makes one token of the frame.",
+    )
+    time_embedding: Literal["learned", "fourier"] = Field(
+        "learned", description="For --kind attention: how a token's time is encoded, learned or fourier."
+    )
+    space_embedding: Literal["none", "learned"] = Field(
+        "none", description="For --kind attention: how a token's place is encoded, none or learned."
+    )
     cls_block: Literal["last", "first"] = Field(
-        "last", description="attention: where CLS joins. If first, a score can bypass the attention map."
+        "last",
+        description="For --kind attention: the block at which the class token joins, last or first. With "
+        "first, the map may not show all that affects the score.",
     )
     captions: Literal["none", "input", "predict"] = Field(
-        "none", description="attention: input reads captions, and predict learns them as a second task."
+        "none",
+        description="For --kind attention: input gives the model each video's captions, and predict makes "
+        "it predict them as a second task.",
     )
 
 
 class _VivitLayers(Settings):
     size: int = Field(
-        112, ge=16, le=448, multiple_of=16, description="vivit: the side of a frame, in pixels."
+        112,
+        ge=16,
+        le=448,
+        multiple_of=16,
+        description="For --kind vivit: resize frames to this many pixels a side.",
     )
 
 
@@ -65,24 +92,34 @@ class Architecture(_VivitLayers, _AttentionLayers, _Layers):
 
 class _Learning(Settings):
     epochs: int | None = Field(
-        None, ge=1, le=100_000, description="At most this many. By default 20, or more on few videos."
+        None,
+        ge=1,
+        le=100_000,
+        description="The most epochs to train for. By default 20, or more on a small set.",
     )
     patience: int | None = Field(
         None,
         ge=1,
-        description="Stop after this many epochs without a gain. By default 5, or more on few videos.",
+        description="Stop early after this many epochs without improvement on the validation set. By "
+        "default 5, or more on a small set.",
     )
     best_by: Literal["mse", "spearman"] = Field(
-        "mse", description="The validation figure that picks the best epoch. For vivit, spearman."
+        "mse",
+        description="The validation metric that picks the best epoch, mse or spearman. For vivit the "
+        "default is spearman.",
     )
-    batch_size: int = Field(16, ge=1, le=4096, description="Examples in a step.")
-    learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's, at its peak.")
-    weight_decay: float = Field(0.05, ge=0, le=1, description="AdamW's.")
+    batch_size: int = Field(16, ge=1, le=4096, description="The number of examples in a batch.")
+    learning_rate: float = Field(3e-4, gt=0, le=1, description="AdamW's peak learning rate.")
+    weight_decay: float = Field(0.05, ge=0, le=1, description="AdamW's weight decay.")
     schedule: Literal["cosine", "constant"] = Field(
-        "cosine", description="cosine warms up, clips gradients and decays; constant does none of those."
+        "cosine",
+        description="cosine warms the learning rate up, decays it and clips gradients. constant does none "
+        "of those.",
     )
     precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
-        "auto", description="Of training. auto is mixed on a GPU, and float32 on a CPU."
+        "auto",
+        description="The precision of training: float32, bfloat16, float16, or auto, which is mixed "
+        "precision on a GPU and float32 on a CPU.",
     )
     cache: Location | None = Field(
         None, description="A local folder that keeps the network's inputs for later runs."
@@ -91,34 +128,40 @@ class _Learning(Settings):
 
 class _AttentionLearning(Settings):
     sampling: Literal["random", "middle"] = Field(
-        "random", description="attention: which frame of a segment is learnt from, random or middle."
+        "random",
+        description="For --kind attention: which frame of each segment to train on, random or middle.",
     )
 
 
 class _VivitLearning(Settings):
     selection: Selection = Field(
-        "multi", description="vivit: the snippets to learn from: multi, double, single, random or even."
+        "multi",
+        description="For --kind vivit: which 15-frame snippets to train on. multi takes all above "
+        "--moment-threshold, single the best and double the best two. random and even are "
+        "controls that ignore when viewers responded.",
     )
     moment_threshold: float = Field(
         MOMENT_THRESHOLD,
         gt=0,
         lt=1,
-        description="vivit: multi takes the moments above this share of the best.",
+        description="For --kind vivit: --selection multi takes the moments whose count of responses "
+        "exceeds this share of the video's highest.",
     )
     snippets: int = Field(
         _SNIPPETS,
         ge=1,
         le=_MAX_SNIPPETS,
-        description="vivit: evenly spaced 15-frame snippets that score a clip.",
+        description="For --kind vivit: score a clip as the mean of this many evenly spaced snippets.",
     )
     shift: float = Field(
         0.125,
         ge=0,
         le=0.5,
-        description="vivit: move each snippet at random, by up to this share of its side.",
+        description="For --kind vivit: in training, move each snippet in the picture at random, by up to "
+        "this share of its side.",
     )
     pretrained: Location | None = Field(
-        None, description="vivit: start from this ViViT, on Hugging Face or in a folder."
+        None, description="For --kind vivit: fine-tune this ViViT, from Hugging Face or a folder."
     )
 
 
@@ -143,17 +186,20 @@ def _model_options(value: Any) -> Any:
 class _Model(CorpusSettings):
     out: Location = Field(description="The model's folder, or an s3:// or gs:// prefix.")
     force: Force = False
-    kind: str = Field("ridge", description="ridge, attention, vivit, or a kind from another package.")
+    kind: str = Field(
+        "ridge", description="The kind of model: ridge, attention, vivit, or one from another package."
+    )
     preset: Preset = None
     target: Target | None = Field(  # type: ignore[assignment]
         None,
-        description="lift, heat, weighted, memorability, memorability_normalized, memorability_long "
-        "or score. By default, what the store has.",
+        description="What to predict: lift, heat or weighted from a curve, or a whole video's "
+        "memorability, memorability_normalized, memorability_long "
+        "or score. By default it is chosen from the store's labels.",
     )
     alpha: float | None = Field(
         None,
         gt=0,
-        description="ridge: a fixed penalty on unscaled features, in place of the tuned one.",
+        description="For --kind ridge: use this ridge penalty, on unscaled features, and do not tune it.",
     )
     model_option: Annotated[tuple[str, ...], BeforeValidator(_model_options), REPEATED] = Field(
         (), description="A setting of another package's kind of model, as NAME=VALUE."

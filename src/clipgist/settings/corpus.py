@@ -21,7 +21,9 @@ class VideoRules(Settings):
     PAPER: ClassVar = {"min_minutes": 20, "min_heat_sum": 10}
 
     min_minutes: float = Field(0, ge=0, description="Leave out videos that are not longer than this.")
-    min_heat_sum: float = Field(0, ge=0, description="Leave out videos whose heatmap adds up to less.")
+    min_heat_sum: float = Field(
+        0, ge=0, description="Leave out videos whose curve's values add up to less than this."
+    )
 
     def objection(self, seconds: float, heat_sum: float) -> str | None:
         """Return the reason why a video is left out, or None if it is kept."""
@@ -45,16 +47,18 @@ class ClipSelection(VideoRules):
     trim_seconds: float = Field(0, ge=0, description="Leave out clips this near to either end of a video.")
     skip_flagged: bool = Field(False, description="Leave out clips with a scene cut or a covered lens.")
     blacklist: TableLocation | None = Field(
-        None, description="A table of video_id, start_s, end_s to leave out."
+        None, description="A table of time spans to leave out, with the columns video_id, start_s and end_s."
     )
     target: ReplayTarget = Field(
         "lift",
-        description="lift is the curve's rise over its video's trend. heat is the curve as given, and is the "
+        description="What to predict. lift is the curve's rise over its video's trend. heat is the curve "
+        "as given, and is the "
         "default for YouTube's replay heatmaps. weighted is log1p(heat * views), standardised.",
     )
     features: Words = Field(
         (),
-        description="Pathways, as in gist, gist:10, position, context or the name of imported vectors.",
+        description="The inputs to use, with commas between them: a feature such as gist or embed, gist "
+        "at one window such as gist:10, position, context, or imported vectors.",
     )
 
 
@@ -73,6 +77,6 @@ class CorpusSettings(ClipSelection):
     PAPER: ClassVar = ClipSelection.PAPER | {"alpha": 1}
 
     alpha: float | None = Field(
-        None, gt=0, description="A fixed penalty on unscaled features, in place of the tuned one."
+        None, gt=0, description="Use this ridge penalty, on unscaled features, and do not tune it."
     )
-    seed: int = Field(0, ge=0, lt=1 << 32, description="Decides the folds, subsamples and resamples.")
+    seed: int = Field(0, ge=0, lt=1 << 32, description="The random seed for folds, splits and samples.")

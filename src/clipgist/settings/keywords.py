@@ -84,18 +84,26 @@ class RouteSettings(Settings):
     """Says where the vision-language model runs. None of this is stored."""
 
     keywords_backend: Literal["vllm", "transformers"] | None = Field(
-        None, description=f"vllm where there are GPUs, and else transformers. Or set {BACKEND}."
+        None,
+        description="Where the keywords model runs: vllm, which is the default if there are GPUs, or "
+        f"transformers. You can also set {BACKEND}.",
     )
     keywords_url: Annotated[str, AfterValidator(_address)] | None = Field(
-        None, description=f"Ask a running vLLM or other OpenAI-compatible server. Or set {URL}."
+        None,
+        description="Get keywords from the vLLM or other OpenAI-compatible server at this address. "
+        f"You can also set {URL}.",
     )
     vllm_options: Annotated[tuple[str, ...], BeforeValidator(_split), AfterValidator(_vllm_options)] = Field(
         (),
         description="Options of `vllm serve`, in quotes, as in '--enforce-eager --tensor-parallel-size 2'. "
-        f"Or set {VLLM_OPTIONS}.",
+        f"You can also set {VLLM_OPTIONS}.",
     )
     keywords_concurrency: int | None = Field(
-        None, ge=1, le=512, description="Clips at once: 16 with a server, and 32 with vLLM, or 4 on a CPU."
+        None,
+        ge=1,
+        le=512,
+        description="How many clips to send for keywords at once. By default 16 for a server, 32 for vLLM "
+        "on a GPU, and 4 for vLLM on a CPU.",
     )
     keywords_timeout: float = Field(
         300, gt=0, le=86400, description="Seconds to wait for one answer from vLLM or a server."
@@ -137,15 +145,29 @@ class KeywordSettings(RouteSettings):
 
     keywords_model: Location | None = Field(
         None,
-        description="A name on Hugging Face or at the server, or a folder. Llava on vLLM, else SmolVLM2.",
+        description="The model that writes keywords: its name on Hugging Face or on the server, or its "
+        "folder. By default Llava-OneVision on vLLM, and SmolVLM2 on transformers.",
     )
     prompts: Annotated[
         tuple[Prompt, ...], BeforeValidator(one_or_many), AfterValidator(lambda p: tuple(sorted(set(p))))
-    ] = Field(PAPER_PROMPTS, min_length=1, max_length=16, description="In place of the paper's two.")
-    keywords_frames: int = Field(
-        16, ge=1, le=MAX_FRAMES, description="Evenly spaced frames that it is shown."
+    ] = Field(
+        PAPER_PROMPTS,
+        min_length=1,
+        max_length=16,
+        description="The prompts that ask for keywords. By default, the paper's two.",
     )
-    free_text: bool = Field(False, description="Let the model answer as it likes, and parse that.")
+    keywords_frames: int = Field(
+        16,
+        ge=1,
+        le=MAX_FRAMES,
+        description="How many evenly spaced frames of a clip the keywords model sees.",
+    )
+    free_text: bool = Field(
+        False, description="Do not constrain the keywords model's answer, and pick the keywords out of it."
+    )
     keywords_tokens: int | None = Field(
-        None, ge=16, le=1024, description="The longest answer: 64 tokens, or 128 with --free-text."
+        None,
+        ge=16,
+        le=1024,
+        description="The keywords model's longest answer, in tokens. By default 64, or 128 with --free-text.",
     )

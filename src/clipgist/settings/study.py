@@ -19,14 +19,25 @@ class StudySettings(CorpusSettings):
     force: Force = False
     preset: Preset = None
     experiments: Annotated[tuple[Experiment, ...], BeforeValidator(words)] = Field(
-        get_args(Experiment), description="What to run besides the headline."
+        get_args(Experiment), description="The experiments to run besides the main result."
     )
     report_on: Literal["test", "val"] | None = Field(
         None, description="The official split to measure on. By default test, if it has labels, or else val."
     )
-    window_clips: int = Field(0, ge=0, description="Random clips for the W curve. 0 takes all.")
-    check_clips: int = Field(4000, ge=100, le=20000, description="Random clips for SVR and XGBoost.")
-    moment_videos: int = Field(24, ge=0, description="Random videos for the classifiers. 0 takes all.")
+    window_clips: int = Field(
+        0, ge=0, description="How many random clips the windows experiment uses. 0 takes all."
+    )
+    check_clips: int = Field(
+        4000,
+        ge=100,
+        le=20000,
+        description="How many random clips the checks experiment fits SVR and XGBoost to.",
+    )
+    moment_videos: int = Field(
+        24, ge=0, description="How many random videos the moments experiment uses. 0 takes all."
+    )
     moment_clips: int = Field(
-        300, ge=0, description="Evenly spaced clips of each video for the classifiers. 0 takes all."
+        300,
+        ge=0,
+        description="How many evenly spaced clips of each video the moments experiment uses. 0 takes all.",
     )

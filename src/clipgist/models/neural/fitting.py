@@ -76,8 +76,8 @@ def _fit(inputs: NetworkInputs, data: TrainingData, split: Split, settings: Trai
     train, validating, measured = split.describe(corpus)["videos"].values()
     display.note(
         f"Learning {corpus.target} from {plural(len(dataset.clips), 'example')} of {plural(train, 'video')}, "
-        f"on the {'GPU' if device.type == 'cuda' else 'CPU'}. Another {validating:,} say when to stop, and "
-        f"{measured:,} are held out."
+        f"on the {'GPU' if device.type == 'cuda' else 'CPU'}. The validation set, for early stopping, "
+        f"has {validating:,} more, and {measured:,} are held out."
     )
     state = trainer.run(validate, display)
 
