@@ -77,7 +77,7 @@ FORCE_HELP = "Replace what is at the output even if clipgist did not write it as
 Force = Annotated[bool, Field(description=FORCE_HELP, exclude=True)]
 """The `--force` setting. It does not affect a result, so it is not recorded with one."""
 Preset = Annotated[
-    Literal["paper"] | None, Field(description="'paper' sets what you do not set as the paper did.")
+    Literal["paper"] | None, Field(description="'paper' uses the paper's settings as the defaults.")
 ]
 
 
