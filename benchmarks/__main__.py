@@ -65,7 +65,7 @@ def with_table(page: str, name: str, table: str, machine: str, *, whole: bool) -
         table = "\n".join({tuple(line.split("|")[: KEY_CELLS[name] + 1]): line for line in lines}.values())
     block = f"<!-- table {name}, on {machine} -->\n\n{table.strip()}\n\n<!-- end -->"
     page = page[: old.start()] + block + page[old.end() :]
-    return _SUMMARY.sub(lambda _: f"\n{_processors(page)}\n\n", page)
+    return _SUMMARY.sub(lambda _: f"\n{_processors(page)}\n\n", page, count=1)
 
 
 def _processors(page: str) -> str:

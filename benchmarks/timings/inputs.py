@@ -52,7 +52,7 @@ class Inputs:
     def store(self, size: str) -> Path:
         """Make a labelled store of `embed`, whose made-up vectors follow the labels a little."""
         random = np.random.default_rng(SIZES.index(size))
-        return self._curve_store(random, self._count(size, 6, 40), 50 if size == SMALL else 250)
+        return self._curve_store(random, self._count(size, 5, 40), 60 if size == SMALL else 250)
 
     def grids(self, size: str) -> Path:
         scores = np.linspace(0, 1, self._count(size, 50, 300))

@@ -59,7 +59,7 @@ def sum_up(store: Store) -> Status:
         },
         footage_seconds=sum(video["duration_s"] or 0 for video in videos),
         clips=clips.num_rows,
-        flagged={name: sum(clips[name].to_pylist()) for name in Flags._fields},
+        flagged={name: clips[name].to_pylist().count(True) for name in Flags._fields},
         windows=store.windows(),
         gist_model=gist_model,
         variants={
