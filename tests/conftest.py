@@ -170,7 +170,7 @@ def inline(monkeypatch):
 
 
 def run_inline(monkeypatch):
-    """Makes `extract` take every job for a small one, and start no Ray. Gives the clips that it decodes."""
+    """Makes `extract` run every job in this process, without Ray. Gives the clips that it decodes."""
     from clipgist.extraction.spec import Clip
     from clipgist.pipeline import local_executor, rounds
 
@@ -182,5 +182,5 @@ def run_inline(monkeypatch):
             yield item
 
     monkeypatch.setattr(rounds, "run_local", run_local)
-    monkeypatch.setattr(rounds, "is_small", lambda *_: True)
+    monkeypatch.setattr(rounds, "needs_ray", lambda *_: False)
     return decoded

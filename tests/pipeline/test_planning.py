@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from clipgist.extraction.spec import VideoChunk
 from clipgist.inputs.sources import find_files
-from clipgist.pipeline import probe
+from clipgist.pipeline import local_executor, probe
 from clipgist.pipeline.probe import Estimate
 from clipgist.pipeline.resources import Capacity, plan_resources
 from clipgist.pipeline.tasks import plan_tasks, size_up
@@ -17,15 +17,18 @@ from tests.media import spec
 RECIPE = spec()
 
 
-def plan(durations, slots, *, splittable=True, stored=None):
+def sized(durations, *, splittable=True, stored=None):
     metadata = VideoMetadata("h264", 1920, 1080, 30, None, indexed=splittable, splittable=splittable)
-    work = [
+    return [
         size_up(
             VideoChunk(str(number), "-", stored=stored or {}), Estimate(metadata, seconds * SECOND), RECIPE
         )
         for number, seconds in enumerate(durations)
     ]
-    return plan_tasks(work, slots)
+
+
+def plan(durations, slots, **options):
+    return plan_tasks(sized(durations, **options), slots)
 
 
 @given(st.lists(st.integers(1, 9000), min_size=1, max_size=12), st.integers(1, 70), st.integers(0, 1 << 200))
@@ -38,6 +41,34 @@ def test_the_pieces_of_each_file_cover_all_time_once(durations, slots, done):
     for bounds in chunks.values():
         firsts, stops = zip(*sorted(bounds), strict=True)
         assert (*firsts, None) == (0, *stops)
+
+
+@pytest.mark.parametrize(
+    ("durations", "slots"),
+    [([60], 2), ([120], 2), ([60] * 3, 2), ([60] * 5, 2), ([120], 4), ([300], 8), ([3600], 8)],
+)
+def test_no_core_is_idle_for_long_at_the_end(durations, slots):
+    busy = [0] * slots
+    for task in plan(durations, slots):
+        ends = [chunk.stop or durations[int(chunk.file_id)] // 5 - 1 for chunk in task]
+        busy[busy.index(min(busy))] += sum(end - chunk.first for end, chunk in zip(ends, task, strict=True))
+    assert sum(busy) / (slots * max(busy)) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cores", "has_gpu", "needed"),
+    [
+        (36_000, 2, False, False),
+        (36_000, 8, False, False),
+        (36_000, 9, False, True),
+        (36_000, 2, True, True),
+        (60, 64, True, False),
+    ],
+)
+def test_ray_is_started_only_where_it_gains(monkeypatch, seconds, cores, has_gpu, needed):
+    monkeypatch.setattr(local_executor, "cores", lambda: cores)
+    monkeypatch.setattr(local_executor.networks, "has_gpu", lambda: has_gpu)
+    assert local_executor.needs_ray(sized([seconds]), RECIPE) == needed
 
 
 def test_three_videos_fill_64_cores():

@@ -21,14 +21,32 @@ class Outcome(NamedTuple):
     metadata: VideoMetadata | None
 
 
+def merge_results(ends: Sequence[ChunkResult]) -> ChunkResult:
+    """Return one result for a file, from those of all its chunks."""
+    if len(ends) == 1:
+        return ends[0]
+    return ChunkResult(
+        next((end.file_id for end in ends), ""),
+        clip_count=sum(end.clip_count for end in ends),
+        metadata=next((end.metadata for end in ends if end.metadata), None),
+        duration=max((end.duration for end in ends if end.duration is not None), default=None),
+        damage=tuple(span for end in ends for span in end.damage),
+        lost_clips=tuple(number for end in ends for number in end.lost_clips),
+        error=next((end.error for end in ends if end.error), None),
+        is_transient=any(end.is_transient for end in ends),
+        unread=next((end.unread for end in ends if end.unread), None),
+    )
+
+
 def outcome_of(ends: Sequence[ChunkResult], grid: ClipGrid) -> Outcome:
     """Return a file's outcome, from the results of all its chunks."""
-    metadata = next((end.metadata for end in ends if end.metadata), None)
-    error = next((end.error for end in ends if end.error), None)
-    duration = max((end.duration for end in ends if end.duration is not None), default=None)
-    lost = sorted(number for end in ends for number in end.lost_clips)
-    damage = sorted(span for end in ends for span in end.damage)
-    unread = next((end.unread for end in ends if end.unread), None)
+    end = merge_results(ends)
+    metadata = end.metadata
+    error = end.error
+    duration = end.duration
+    lost = sorted(end.lost_clips)
+    damage = sorted(end.damage)
+    unread = end.unread
     if (
         not unread
         and lost

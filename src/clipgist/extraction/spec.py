@@ -21,6 +21,8 @@ IMAGES = "images"
 PREVIEWS = "previews"
 """Averages as small JPEGs, which are never stored."""
 
+_FEWEST_CLIPS = 3
+
 Stage = Literal["encoder", "language_model"]
 """The pool of workers that runs a feature's encoder."""
 
@@ -100,6 +102,19 @@ class ExtractionSpec:
     def cost_a_clip(self, stage: Stage) -> float:
         """Estimate a stage's time for each clip, as a multiple of ResNet-50's for one picture."""
         return sum(count * cost for count, cost in self._inputs(stage))
+
+    def clips_a_batch(self, pictures: int) -> int:
+        """Return how many clips fill an encoder's batch of so many pictures."""
+        return max(int(pictures / max(self.inputs_a_clip("encoder"), 1)), 1)
+
+    @property
+    def fewest_clips(self) -> int:
+        """How many clips make a chunk worth splitting off.
+
+        Each cut decodes one overlap twice, and encodes it twice too where clips share frames.
+        """
+        lengths = 3 if self.steps() else 2
+        return max(-(-lengths * self.grid.length // self.grid.stride), _FEWEST_CLIPS)
 
     def _inputs(self, stage: Stage) -> Iterator[tuple[float, float]]:
         for needs in map(self.needs, self.features_at(stage)):

@@ -1,1 +1,1 @@
-"""Schedules extraction and training: on Ray, or in this process for a small job."""
+"""Schedules extraction and training: on Ray, or in this process where that is faster."""

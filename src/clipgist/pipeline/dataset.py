@@ -39,7 +39,7 @@ def run_tasks(
     The caller plans another round from what is missing.
     """
     context = _context(spec, resources)
-    clips_a_batch = max(int(resources.batch_size / max(spec.inputs_a_clip("encoder"), 1)), 1)
+    clips_a_batch = spec.clips_a_batch(resources.batch_size)
     with _silence(), _reporting_losses(note), ray.data.DataContext.current(context):
         dataset = ray.data.from_blocks([stages.pack(task) for task in tasks]).map_batches(
             stages.decode,

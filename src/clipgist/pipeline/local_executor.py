@@ -1,13 +1,12 @@
-"""Runs a job in this process, through the same pass, if starting Ray would be much of its time."""
+"""Runs a job in this process, through the same pass, where a private Ray would only make it slower."""
 
-import threading
-from collections import deque
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
-from queue import SimpleQueue
+from contextlib import closing
 
 from clipgist.cpus import MAX_THREADS, cores
-from clipgist.extraction.local import LocalPass
+from clipgist.encoders import networks
+from clipgist.extraction.lanes import decode_side_by_side
+from clipgist.extraction.local import encode_in_order
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChunk
 from clipgist.pipeline.tasks import RESNET_SECONDS, FileWork
 
@@ -15,52 +14,25 @@ from clipgist.pipeline.tasks import RESNET_SECONDS, FileWork
 _SMALL_SECONDS = 20
 
 
-def is_small(work: Sequence[FileWork], spec: ExtractionSpec) -> bool:
-    """Say whether a job would take little longer than starting Ray does."""
+def needs_ray(work: Sequence[FileWork], spec: ExtractionSpec) -> bool:
+    """Say whether a job on this machine gains more from Ray than it costs.
+
+    Ray gives a language model its own workers, feeds every GPU in large batches, and uses more cores than
+    one process can keep busy. A job that has none of those, or is over in moments, is faster without it.
+    """
+    if spec.route:
+        return True
     clip_seconds = spec.cost_a_clip("encoder") * RESNET_SECONDS
     cost = sum(file.cost + len(file.clips) * clip_seconds for file in work)
-    return not spec.route and cost < _SMALL_SECONDS * min(cores(), MAX_THREADS)
-
-
-def lane_count(chunks: int) -> int:
-    """Return how many chunks are worked on side by side."""
-    return min(cores(), MAX_THREADS, chunks or 1)
+    if cost < _SMALL_SECONDS * min(cores(), MAX_THREADS):
+        return False
+    return cores() > MAX_THREADS or (bool(spec.features_at("encoder")) and networks.has_gpu())
 
 
 def run_local(
     tasks: Sequence[Sequence[VideoChunk]], spec: ExtractionSpec, *, stall_seconds: float
 ) -> Generator[Clip | ChunkResult, None, None]:
-    """Yield results as they come. The job is small, so they may all wait in memory."""
-    chunks = deque(chunk for task in tasks for chunk in task)
-    results = SimpleQueue[Clip | ChunkResult | Exception]()
-    to_end = len(chunks)
-    lanes = lane_count(len(chunks))
-    stopped = threading.Event()
-
-    def work() -> None:
-        try:
-            while chunk := _next_of(chunks):
-                for item in running.run(chunk, stall_seconds=stall_seconds):
-                    if stopped.is_set():
-                        return
-                    results.put(item)
-        except Exception as error:
-            results.put(error)
-
-    with closing(LocalPass(spec, threads=cores() // lanes, lanes=lanes)) as running:
-        try:
-            for _ in range(lanes):
-                threading.Thread(target=work, daemon=True).start()  # Ctrl-C must not wait for a decoder.
-            while to_end:
-                if isinstance(item := results.get(), Exception):
-                    raise item
-                to_end -= isinstance(item, ChunkResult)
-                yield item
-        finally:
-            stopped.set()
-
-
-def _next_of(chunks: deque[VideoChunk]) -> VideoChunk | None:
-    with suppress(IndexError):
-        return chunks.popleft()
-    return None
+    """Yield results as they come. Decoders wait while the caller does, so memory does not grow."""
+    chunks = [chunk for task in tasks for chunk in task]
+    with closing(decode_side_by_side(chunks, spec, threads=cores(), stall_seconds=stall_seconds)) as decoded:
+        yield from encode_in_order(decoded, spec, chunks=len(chunks), threads=cores())

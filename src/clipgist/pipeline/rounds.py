@@ -10,12 +10,13 @@ from itertools import chain
 from clipgist.cpus import cores
 from clipgist.encoders import networks
 from clipgist.errors import AwaitingNodeError, ClipgistError, InterruptedRoundError
+from clipgist.extraction.lanes import lane_count
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec
 from clipgist.features.base import FAILED
 from clipgist.inputs.sources import ListedFile
 from clipgist.messages import plural
 from clipgist.pipeline.address import named_cluster
-from clipgist.pipeline.local_executor import is_small, lane_count, run_local
+from clipgist.pipeline.local_executor import needs_ray, run_local
 from clipgist.pipeline.probe import Estimate
 from clipgist.pipeline.resources import Capacity, plan_resources
 from clipgist.pipeline.slow_run import SlowRunWarning
@@ -92,7 +93,7 @@ class Rounds:
 
     @contextmanager
     def _workers(self) -> Iterator[tuple[Capacity, _Run]]:
-        if not named_cluster(self._settings.address) and is_small(self._work(), self._spec):
+        if not named_cluster(self._settings.address) and not needs_ray(self._work(), self._spec):
             yield Capacity(cores(), 0, cores()), run_local
             return
         self._progress.stage("Starting Ray")
@@ -161,7 +162,7 @@ class Rounds:
     def _count_workers(self, available: Capacity, run: _Run, chunks: int) -> None:
         """Tell the clock how many workers each stage can use now."""
         if run is run_local:
-            counts = dict.fromkeys((DECODING, ENCODING), lane_count(chunks))
+            counts = dict.fromkeys((DECODING, ENCODING), lane_count(chunks, cores()))
             self._clock.set_workers(Workers(counts, networks.has_gpu))
             return
         from clipgist.pipeline.capacity import present_capacity

@@ -17,8 +17,6 @@ _FILE_COST = 0.02
 _SMALLEST_TASK = 1.0
 _LARGEST_TASK = 120.0
 _FILES_A_TASK = 256
-# Each cut decodes one overlap twice, so a chunk holds at least this many clip lengths.
-_SHORTEST_CHUNK = 3
 # Each chunk of a file without an index demuxes it from the start.
 _CHUNKS_WITHOUT_INDEX = 24
 # Each wave of tasks takes this share of what is left, so the last ones are short and end together.
@@ -49,7 +47,7 @@ def size_up(chunk: VideoChunk, estimate: Estimate, spec: ExtractionSpec) -> File
     seconds = min(grid.stride if len(clips) > 1 else grid.length, grid.length, estimate.duration) / SECOND
     frame_cost = _FRAME_COST + metadata.width * metadata.height / _PIXELS_A_SECOND
     cost = seconds * min(metadata.frame_rate, 240) * frame_cost + _IMAGE_COST * spec.inputs_a_clip("encoder")
-    fewest = -(-_SHORTEST_CHUNK * grid.length // grid.stride)
+    fewest = spec.fewest_clips
     if not metadata.indexed:
         fewest = max(fewest, len(clips) // _CHUNKS_WITHOUT_INDEX if metadata.splittable else len(clips))
     return FileWork(chunk, clips, cost, fewest)
@@ -61,12 +59,21 @@ def plan_tasks(files: Sequence[FileWork], slots: int, *, grouped: bool = True) -
     remaining = sum(file.cost for file in waiting)
     tasks: list[list[VideoChunk]] = []
     while waiting:
-        if len(tasks) % slots == 0:
-            target = min(max(remaining * _WAVE_SHARE / slots, _SMALLEST_TASK), _LARGEST_TASK)
+        places = slots - len(tasks) % slots
+        if places == slots:
+            finest = max(
+                min(waiting[-1].cost, waiting[-1].fewest_clips * waiting[-1].clip_cost), _SMALLEST_TASK
+            )
+            # What cannot be shared out among another wave goes into this one.
+            is_last = remaining * (1 - _WAVE_SHARE) < finest * slots
+            kept = 0 if is_last else remaining * (1 - _WAVE_SHARE)
         task: list[VideoChunk] = []
-        room = target
+        room = min(max((remaining - kept) / places, _SMALLEST_TASK), _LARGEST_TASK)
         while waiting and room > 0 and len(task) < (_FILES_A_TASK if grouped else 1):
-            file = waiting.pop()
+            file = waiting[-1]
+            if task and 2 * room < min(file.cost, file.fewest_clips * file.clip_cost):
+                break
+            waiting.pop()
             fitting = max(round(room / file.clip_cost), file.fewest_clips)
             if len(file.clips) - fitting >= file.fewest_clips:
                 cut = file.clips[fitting]

@@ -1,13 +1,12 @@
 """Accumulates a weighted mean of frames, one frame at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextvars import Context
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clipgist.video.colour import Image, converts_linearly, to_rgb
-from clipgist.video.planes import Layout, Planes
+from clipgist.video.planes import Planes
 from clipgist.video.shrink import resize, rows_seen, shrink
 from clipgist.video.spans import SECOND
 from clipgist.video.stills import Shape
@@ -21,29 +20,43 @@ _NONLINEAR_RUN = SECOND // 3
 _WIDENED_AT_ONCE = 2048
 
 
-@dataclass(slots=True)
 class _Run:
     """Sums frames of one layout and weight as integers, which is the only work done for every frame."""
 
-    layout: Layout
-    sums: list[NDArray[np.uint16]]
-    unit: int
-    weight: int
-    linear: bool
-    checked: int
-    count: int = 1
+    def __init__(self, planes: Planes, weight: int, time: int, *, whole: bool) -> None:
+        self.layout = planes.layout
+        self.sums = [plane.astype(np.uint16) for plane in planes.arrays]
+        self.weight = weight
+        self.count = 1
+        self._rows = [
+            slice(None) if whole else rows_seen(self.layout.height, len(total)) for total in self.sums
+        ]
+        self._seen = [total[rows] for total, rows in zip(self.sums, self._rows, strict=True)]
+        self._most_frames = 0xFFFF // ((1 << self.layout.bits) - 1)
+        self._unit = weight
+        self._tolerance = max(_ROUNDING, _JITTER * weight)
+        self._linear = converts_linearly(planes)
+        self._checked = time
+        # NumPy keeps its buffer's size in a context variable, and entering a context costs next to nothing.
+        self._context = Context()
+        self._context.run(np.setbufsize, _WIDENED_AT_ONCE)
 
     def admits(self, planes: Planes, weight: int, time: int) -> bool:
-        if time - self.checked >= _NONLINEAR_RUN:
-            if not (self.linear and converts_linearly(planes)):
+        if time - self._checked >= _NONLINEAR_RUN:
+            if not (self._linear and converts_linearly(planes)):
                 return False
-            self.checked = time
-        layout = planes.layout
+            self._checked = time
         return (
-            layout == self.layout
-            and abs(weight - self.unit) <= max(_ROUNDING, _JITTER * self.unit)
-            and (self.count + 1) * ((1 << layout.bits) - 1) <= 0xFFFF
+            planes.layout == self.layout
+            and abs(weight - self._unit) <= self._tolerance
+            and self.count < self._most_frames
         )
+
+    def add(self, planes: Planes, weight: int) -> None:
+        for total, plane, rows in zip(self._seen, planes.arrays, self._rows, strict=True):
+            self._context.run(np.add, total, plane[rows], total)
+        self.count += 1
+        self.weight += weight
 
 
 class RunningMean:
@@ -66,16 +79,9 @@ class RunningMean:
         if self._run and not self._run.admits(planes, weight, time):
             self._settle(self._run)
         if run := self._run:
-            with np.errstate():  # It puts the buffer's size back.
-                np.setbufsize(_WIDENED_AT_ONCE)
-                for total, plane in zip(run.sums, planes.arrays, strict=True):
-                    rows = slice(None) if self._side else rows_seen(run.layout.height, len(plane))
-                    np.add(part := total[rows], plane[rows], out=part)
-            run.count += 1
-            run.weight += weight
+            run.add(planes, weight)
         else:
-            sums = [plane.astype(np.uint16) for plane in planes.arrays]
-            run = self._run = _Run(planes.layout, sums, weight, weight, converts_linearly(planes), time)
+            run = self._run = _Run(planes, weight, time, whole=bool(self._side))
         self._remaining -= 1
         if not self._remaining:
             self._settle(run)
