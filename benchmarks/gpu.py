@@ -8,12 +8,14 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import timm
 import torch
 from safetensors.torch import load_file
 
+from benchmarks import markdown
 from clipgist.encoders.gaze import GazeEncoder
 from clipgist.encoders.gist import GistEncoder
 from clipgist.encoders.grids import GridEncoder
@@ -25,6 +27,9 @@ NETWORKS = {
     "frames": (GridEncoder, "resnet50_clip", GRID_WEIGHTS),
 }
 
+Encode = Callable[[int], object]
+"""Encodes so many pictures in one batch."""
+
 
 def batches_a_second(encode: Callable[[], object], seconds: float) -> float:
     encode()
@@ -35,9 +40,25 @@ def batches_a_second(encode: Callable[[], object], seconds: float) -> float:
     return batches / elapsed
 
 
+def report(name: str, agreement: float, ours: Encode, plain: Encode, options: argparse.Namespace) -> float:
+    """Print a row of the table, and hand `agreement` back."""
+    cells = []
+    for size in options.batch_sizes:
+        rate, plain_rate = (
+            size * batches_a_second(partial(encode, size), options.seconds) for encode in (ours, plain)
+        )
+        cells.append(f"{rate:,.0f} ({rate / plain_rate:.1f}x)")
+    markdown.row(name, f"{agreement:.5f}", *cells)
+    return agreement
+
+
+def least_cosine(expected: np.ndarray, found: np.ndarray) -> float:
+    return torch.cosine_similarity(torch.tensor(expected), torch.tensor(found).float(), -1).min().item()
+
+
 @torch.inference_mode()
 def compare(name: str, options: argparse.Namespace) -> float:
-    """From arrays in memory to arrays in memory. Gives the least cosine."""
+    """Time a ResNet from arrays in memory to arrays in memory, and return its least cosine."""
     build, architecture, source = NETWORKS[name]
     plain = timm.create_model(architecture, zero_init_last=False).eval()
     if not options.random_weights:
@@ -57,20 +78,15 @@ def compare(name: str, options: argparse.Namespace) -> float:
         grids = plain.forward_features(smooth[:size].to(device))
         return (grids.mean((2, 3)) if name == "gist" else grids.permute(0, 2, 3, 1)).cpu().numpy()
 
-    expected, found = baseline(8, torch.device("cpu")), encoder(images[:8])
-    agreement = torch.cosine_similarity(torch.tensor(expected), torch.tensor(found).float(), -1).min().item()
-    print(f"{name}: least cosine to float32 on the CPU {agreement:.5f}")
+    agreement = least_cosine(baseline(8, torch.device("cpu")), encoder(images[:8]))
     plain.to(options.device)
-    for size in options.batch_sizes:
-        ours = size * batches_a_second(lambda size=size: encoder(images[:size]), options.seconds)
-        theirs = size * batches_a_second(lambda size=size: baseline(size, options.device), options.seconds)
-        print(f"  {size} at once: {ours:,.0f} a second, and {theirs:,.0f} for timm: {ours / theirs:.2f}x")
-    return agreement
+    on_device = partial(baseline, device=options.device)
+    return report(f"`{name}`", agreement, lambda size: encoder(images[:size]), on_device, options)
 
 
 @torch.inference_mode()
 def compare_embed(options: argparse.Namespace) -> float:
-    """The default encoder of `embed`, from arrays to arrays. Gives the least cosine."""
+    """Do the same for the default encoder of `embed`, alone and with predicted gaze."""
     from transformers import AutoImageProcessor, SiglipImageProcessor, SiglipVisionConfig, SiglipVisionModel
 
     with tempfile.TemporaryDirectory() as folder:
@@ -89,22 +105,17 @@ def compare_embed(options: argparse.Namespace) -> float:
         inputs = processor(list(images[:size]), return_tensors="pt").to(device)
         return plain(**inputs).pooler_output.cpu().numpy()
 
-    expected, (found, _) = baseline(8, torch.device("cpu")), encoder.encode(images[:8], cells=False)
-    agreement = torch.cosine_similarity(torch.tensor(expected), torch.tensor(found), -1).min().item()
-    print(f"embed: least cosine to float32 on the CPU {agreement:.5f}")
-    maps = [
-        torch.tensor(one.predict(images[:8])[1]).flatten(1) for one in (gaze_on_cpu, GazeEncoder(encoder))
-    ]
-    print(f"  and of predicted gaze {(of_gaze := torch.cosine_similarity(*maps).min().item()):.5f}")
-    agreement = min(agreement, of_gaze)
+    gaze = GazeEncoder(encoder)
+    of_vectors = least_cosine(baseline(8, torch.device("cpu")), encoder.encode(images[:8], cells=False)[0])
+    of_maps = least_cosine(*(one.predict(images[:8])[1].reshape(8, -1) for one in (gaze_on_cpu, gaze)))
     plain.to(options.device)
-    for size in options.batch_sizes:
-        ours = size * batches_a_second(
-            lambda size=size: encoder.encode(images[:size], cells=False), options.seconds
-        )
-        theirs = size * batches_a_second(lambda size=size: baseline(size, options.device), options.seconds)
-        print(f"  {size} at once: {ours:,.0f} a second, and {theirs:,.0f} plainly: {ours / theirs:.2f}x")
-    return agreement
+    on_device = partial(baseline, device=options.device)
+    return min(
+        report(
+            "`embed`", of_vectors, lambda size: encoder.encode(images[:size], cells=False), on_device, options
+        ),
+        report("`embed` with gaze", of_maps, lambda size: gaze.predict(images[:size]), on_device, options),
+    )
 
 
 def main() -> None:
@@ -118,6 +129,10 @@ def main() -> None:
     if options.device.type == "cuda" and not torch.cuda.is_available():
         raise SystemExit("torch sees no CUDA GPU here.")
     print(torch.cuda.get_device_name(options.device) if options.device.type == "cuda" else "CPU")
+    print(
+        "\nPictures a second in batches of each size, and their ratio to timm or transformers in float32.\n"
+    )
+    markdown.header("Encoder", "Least cosine to the CPU", *map(str, options.batch_sizes))
     torch.manual_seed(0)
     if (
         min(compare(name, options) if name in NETWORKS else compare_embed(options) for name in options.only)

@@ -15,7 +15,7 @@ from pathlib import Path
 import av
 from av.codec.hwaccel import HWAccel
 
-from benchmarks import footage
+from benchmarks import footage, markdown
 from clipgist.cpus import cores
 from clipgist.extraction.decoding import decode_chunk
 from clipgist.extraction.spec import CLIPS, ExtractionSpec, Output, VideoChunk
@@ -24,7 +24,7 @@ from clipgist.video.process import KEEP_FREED_MEMORY, ONE_THREAD
 from clipgist.video.shrink import RESIZED
 from clipgist.video.spans import FULL, ClipGrid
 
-SECONDS, STRIDE = 60, 5
+STRIDE = 5
 
 
 def on_the_cpu(path: str) -> int:
@@ -55,7 +55,7 @@ def on_the_card(path: str) -> int:
 def frames_a_second(
     method: Callable[[str], int], processes: int, videos: dict[str, list[str]]
 ) -> list[float]:
-    """Of each size. Each process takes a short video first, untimed."""
+    """Return the rate for each size. Each process takes a short video first, untimed."""
     rates = []
     with get_context("spawn").Pool(processes) as pool:
         for short, long in videos.values():
@@ -71,18 +71,26 @@ def main() -> None:
         "source", nargs="?", type=Path, help="a video to make footage of; else a drawn street"
     )
     parser.add_argument("--processes", nargs="+", type=int, default=[1, 7], help="that use the card at once")
+    parser.add_argument("--seconds", type=int, default=120, help="the length of each file")
     options = parser.parse_args()
     os.environ.update(KEEP_FREED_MEMORY | ONE_THREAD)
     with tempfile.TemporaryDirectory() as folder:
         videos = {}
         for size in footage.SIZES:
             short = footage.excerpt(size, options.source, STRIDE)
-            videos[size] = [str(short), str(footage.looped(short, Path(folder, f"{size}.mp4"), SECONDS))]
-        print(f"| Frames a second | Processes | {' | '.join(videos)} |")
-        for method, counts in ((on_the_cpu, [1, cores()]), (on_the_card, options.processes)):
+            videos[size] = [
+                str(short),
+                str(footage.looped(short, Path(folder, f"{size}.mp4"), options.seconds)),
+            ]
+        markdown.header("Frames a second", "Processes", *videos)
+        for name, method, counts in (
+            ("clipgist, on the CPU", on_the_cpu, [cores()]),
+            ("NVDEC, with the sums on the card", on_the_card, options.processes),
+        ):
             for count in counts:
-                rates = " | ".join(f"{rate:,.0f}" for rate in frames_a_second(method, count, videos))
-                print(f"| {method.__name__.replace('_', ' ')} | {count} | {rates} |", flush=True)
+                markdown.row(
+                    name, count, *(f"{rate:,.0f}" for rate in frames_a_second(method, count, videos))
+                )
 
 
 if __name__ == "__main__":

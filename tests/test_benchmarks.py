@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ def test_the_gpu_check_runs_without_ray_or_weights():
     options = ["--device", "cpu", "--batch-sizes", "2", "--seconds", "0.1", "--random-weights"]
     options += ["--only", "gist", "frames"]
     output = subprocess.check_output([sys.executable, "-c", script, *options], cwd=ROOT, text=True)
-    assert (output.count("least cosine"), output.count("for timm")) == (2, 2)
+    assert re.findall(r"\| `(\w+)` \| [\d.]+ \| [\d,]+ \([\d.]+x\) \|", output) == ["gist", "frames"]
 
 
 PAGE = """<!-- processor -->

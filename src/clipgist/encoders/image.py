@@ -51,14 +51,11 @@ class ImageEncoder:
         self.batch_size = images_at_once(on_gpu=self.device.type == "cuda")
         try:
             self._backbone = _load_backbone(weights, self.device)
-            self.image_size = max(self._backbone.input_size)
-            with torch.inference_mode():
-                pooled, hidden = self._backbone.forward(_test_image(self._backbone.input_size, self.device))
-                self._has_grid = self._finds_grid(hidden, pooled.shape[1])
+            self.size, self._has_grid = self._measure()
         except _MISFITS as error:
             problem = str(error).strip().partition("\n")[0]
             raise UsageError(f"{weights.model} cannot be used as an image encoder: {problem}") from error
-        self.size: int = pooled.shape[1]
+        self.image_size = max(self._backbone.input_size)
 
     @torch.inference_mode()
     def encode(
@@ -106,12 +103,18 @@ class ImageEncoder:
         # The shift is zero for an encoder that pools by averaging.
         return pooled, grid + (pooled[:, None, None] - grid.mean((1, 2), keepdim=True))
 
-    def _finds_grid(self, hidden: Tensor, size: int) -> bool:
+    @torch.inference_mode()
+    def _measure(self) -> tuple[int, bool]:
+        """Return the length of the pooled output, and whether each cell of a grid has such a vector."""
+        if isinstance(self._backbone, SiglipImages):  # Only an unknown network needs a trial.
+            return self._backbone.size, True
+        pooled, hidden = self._backbone.forward(_test_image(self._backbone.input_size, self.device))
+        size = pooled.shape[1]
         try:
             grid = self._backbone.pool_each_cell(hidden)
         except _MISFITS:
-            return False
-        return grid.shape[-1] == size and grid.shape[1] > 1
+            return size, False
+        return size, grid.shape[-1] == size and grid.shape[1] > 1
 
 
 def _load_backbone(weights: Weights, device: torch.device) -> _Backbone:

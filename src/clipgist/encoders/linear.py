@@ -31,19 +31,19 @@ class Linear:
     Args:
         weight: The weights, (outputs, inputs).
         bias: The biases, (outputs,).
+        may_copy: Whether speed is worth a copy of the weights, in oneDNN's layout.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, *, may_copy: bool = True) -> None:
         has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-        self._on_onednn = has_avx512 and can_use_onednn(weight, ONEDNN_OPERATORS)
+        self._on_onednn = may_copy and has_avx512 and can_use_onednn(weight, ONEDNN_OPERATORS)
         if self._on_onednn:
             weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
         self._weight = weight
         self._bias = bias
 
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
-        """Turn (..., inputs) into (..., outputs), in the weights' precision."""
-        x = x.to(self._weight.dtype)
+        """Turn (..., inputs) into (..., outputs)."""
         if self._on_onednn:
             activation = ("gelu", [], "tanh") if gelu else ("none", [], "")
             return torch.as_tensor(

@@ -25,7 +25,6 @@ def can_use_onednn(weight: torch.Tensor, expected: Mapping[str, str]) -> bool:
     return (
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
-        and torch.backends.mkldnn.enabled
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and has_operators(expected)
     )

@@ -37,12 +37,13 @@ _USUAL_PROCESSOR = {
 
 
 class _Tower:
-    """Holds one side's configuration and tensors. Those on the CPU stay mapped from their file."""
+    """Holds one side's configuration, and maps its tensors from their file."""
 
     def __init__(self, file: str, side: str, config: Mapping[str, Any], device: torch.device) -> None:
         self.config = _DEFAULTS | dict(config)
         self.heads: int = self.config["num_attention_heads"]
         self._file = safe_open(file, "pt")
+        self._side = side
         self._device = device
         # A file that holds one side alone may leave its name out.
         self._prefix = "" if "embeddings.position_embedding.weight" in self._file.keys() else f"{side}."  # noqa: SIM118
@@ -55,7 +56,8 @@ class _Tower:
         return self.tensor(f"{layer}.weight"), self.tensor(f"{layer}.bias")
 
     def linear(self, layer: str) -> Linear:
-        return Linear(*self.parameters(layer))
+        # Texts are short and few, so a faster layout would not repay its memory.
+        return Linear(*self.parameters(layer), may_copy=self._side != "text_model")
 
     def norm(self, layer: str) -> "_LayerNorm":
         return _LayerNorm(*self.parameters(layer), self.config["layer_norm_eps"])
@@ -125,7 +127,7 @@ class _AttentionPool:
     def __call__(self, tokens: Tensor) -> Tensor:
         means = (tokens @ self._to_logits).softmax(1).mT @ tokens
         values = torch.einsum("nhc,hdc->nhd", means, self._value_weight) + self._value_bias
-        return self._feed_forward(self._merge(values.flatten(1)).float())
+        return self._feed_forward(self._merge(values.flatten(1)))
 
 
 class SiglipImages:
@@ -137,6 +139,10 @@ class SiglipImages:
         self._patch_side = weight.shape[-1]
         self._embed = Linear(weight.flatten(1), bias)
         self._positions = tower.tensor("embeddings.position_embedding.weight")
+        self._grid_side = self.input_size[0] // self._patch_side
+        if len(self._positions) != self._grid_side**2:
+            raise ValueError("its positions do not fit its image size")
+        self.size = len(bias)
         self._blocks = tower.blocks()
         self._norm = tower.norm("post_layernorm")
         self._pool = _AttentionPool(tower)
@@ -173,7 +179,7 @@ class SiglipImages:
 
     def pool_each_cell(self, hidden: Tensor) -> Tensor:
         """Return N x rows x columns x D: what pooling would give for each cell of the last layer alone."""
-        side = self.input_size[0] // self._patch_side
+        side = self._grid_side
         return self._pool(hidden.flatten(0, 1)[:, None]).reshape(len(hidden), side, side, -1)
 
     def _patches(self, images: Tensor) -> Tensor:
