@@ -46,7 +46,7 @@ def isolated() -> Iterator[None]:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         }
         with patch.dict(os.environ, ENVIRONMENT | overrides):
-            for name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3"):
+            for name in ("RAY_ADDRESS", "AWS_ENDPOINT_URL_S3", "XDG_DATA_HOME"):
                 os.environ.pop(name, None)
             yield
 

@@ -29,6 +29,29 @@ class Service:
         with open(video, "rb") as file:
             return self.client.post(route, files={"file": (video.name, file)}, **options)
 
+    @property
+    def jobs(self) -> Path:
+        """Where it keeps jobs by default."""
+        return self.temporary.parent / "clipgist/jobs"
+
+    def start_job(self, video: Path, **options: object) -> str:
+        """Posts a job, and gives its route."""
+        response = self.post(video, "/v1/jobs", **options)
+        assert response.status_code == 202, response.text
+        return f"/v1/jobs/{response.json()['id']}"
+
+    def job_when(self, route: str, *statuses: str, seconds: float = 120) -> dict:
+        """Waits for one of these statuses, or by default for the job's end."""
+        job = {}
+
+        def has_come() -> bool:
+            if (response := self.client.get(route)).status_code != 503:
+                job.update(response.raise_for_status().json())
+            return job.get("status") in (statuses or ("done", "failed", "cancelled"))
+
+        wait_for(has_come, seconds)
+        return job
+
     def processes(self, name: str) -> list[psutil.Process]:
         return [process for process in family(self.process) if name in title(process)]
 
@@ -51,7 +74,11 @@ def launch(
 ) -> Iterator[Service]:
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         (temporary := Path(folder, "uploads")).mkdir()
-        env = os.environ | {"TMPDIR": str(temporary), "RAY_TMPDIR": folder} | (env or {})
+        env = (
+            os.environ
+            | {"TMPDIR": str(temporary), "RAY_TMPDIR": folder, "XDG_DATA_HOME": folder}
+            | (env or {})
+        )
         with open(log := Path(folder, "log"), "w") as file:
             process = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=env, cwd=cwd)
         url, limits = f"http://127.0.0.1:{port}", httpx.Limits(max_connections=None)

@@ -8,13 +8,14 @@ import errno
 import io
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 from clipgist.errors import UsageError
 from clipgist.in_memory import MemoryFile
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _RANGE_BYTES = 4 << 20
+_FLUSH_BYTES = 32 << 20
 _REQUESTS_AT_ONCE = 32
 _GCS_RETRY_SECONDS = 30
 _GCS_STATUS = re.compile(
@@ -172,10 +174,11 @@ def stat(location: str) -> Entry | None:
         with _remote(location) as (system, path):
             info = system.get_file_info(path)
         return _remote_entry(location.removesuffix(path), info) if info.is_file else None
-    if not os.path.isfile(location):
-        return None
-    status = os.stat(location)
-    return Entry(location, status.st_size, status.st_mtime_ns)
+    with suppress(FileNotFoundError):  # Another process has just deleted it.
+        if os.path.isfile(location):
+            status = os.stat(location)
+            return Entry(location, status.st_size, status.st_mtime_ns)
+    return None
 
 
 def walk(folder: str) -> list[Entry]:
@@ -194,7 +197,11 @@ def walk(folder: str) -> list[Entry]:
         if (current := os.path.realpath(folders.pop())) in seen:
             continue
         seen.add(current)
-        for item in os.scandir(current):
+        try:
+            items = os.scandir(current)
+        except FileNotFoundError:  # Another process has just deleted it.
+            continue
+        for item in items:
             if item.name.startswith(".") or item.name == "lost+found":
                 continue
             if item.is_dir():
@@ -305,8 +312,11 @@ def save(location: str, data: bytes | memoryview) -> None:
         raise UsageError(f"cannot write {location}: {strerror(error)}") from error
 
 
-def put(location: str, data: bytes | memoryview, *, staging: str) -> None:
-    """Write a whole file or nothing. A local file is written in `staging`, then renamed into place."""
+def put(location: str, data: bytes | memoryview | IO[bytes], *, staging: str) -> None:
+    """Write a whole file or nothing, from bytes or from all of an open file.
+
+    A local file is written in `staging`, then renamed into place.
+    """
     if is_remote(location):
         # Arrow publishes whatever a stream holds when it is dropped, so Ctrl-C must not reach the upload.
         with ThreadPoolExecutor(1) as pool:
@@ -317,7 +327,7 @@ def put(location: str, data: bytes | memoryview, *, staging: str) -> None:
     os.makedirs(os.path.dirname(location), exist_ok=True)
     try:
         with open(draft, "wb") as file:
-            file.write(data)
+            _write(data, file)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, location)
@@ -326,9 +336,41 @@ def put(location: str, data: bytes | memoryview, *, staging: str) -> None:
         raise
 
 
-def _upload(location: str, data: bytes | memoryview) -> None:
+def _upload(location: str, data: bytes | memoryview | IO[bytes]) -> None:
     with _remote(location) as (system, path), system.open_output_stream(path, compression=None) as stream:
-        stream.write(data)
+        _write(data, stream)
+
+
+def _write(data: bytes | memoryview | IO[bytes], target: Any) -> None:
+    if isinstance(data, bytes | memoryview):
+        target.write(data)
+        return
+    data.seek(0)
+    while piece := data.read(_FLUSH_BYTES):
+        target.write(piece)
+        target.flush()  # Arrow would otherwise queue the parts of an upload in memory.
+
+
+def copy(source: str, location: str) -> None:
+    """Copy a file within one disk or one store. A store does that without sending the bytes here."""
+    if not is_remote(source):
+        shutil.copyfile(source, location)
+        return
+    with _remote(source) as (system, path):
+        system.copy_file(path, resolve(location)[1])
+
+
+def delete_folder(folder: str) -> None:
+    """Remove a folder and all that is in it, if it is there."""
+    for entry in walk(folder):
+        delete(entry.location)
+    # Only empty folders are left, which on object storage may or may not exist as objects.
+    with suppress(OSError):
+        if is_remote(folder):
+            with _remote(folder) as (system, path):
+                system.delete_dir(path)
+        else:
+            shutil.rmtree(folder)
 
 
 def delete(location: str) -> None:

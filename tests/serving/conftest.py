@@ -1,7 +1,10 @@
 import json
 
+import cv2
 import pytest
 
+from benchmarks.footage import looped
+from tests import media
 from tools.service import serve
 
 
@@ -19,6 +22,17 @@ def invented(tmp_path_factory, made_up):
     card["trained_on"] |= {"target_mean": -10, "target_std": 0}
     (path / "model.json").write_text(json.dumps(card | {"warnings": [INVENTED]}))
     return path
+
+
+@pytest.fixture(scope="session")
+def long_video(tmp_path_factory):
+    """170 s of 1080p in a small file, which takes many seconds to decode."""
+    folder = tmp_path_factory.mktemp("long")
+    images = [cv2.resize(media.street(3)[0], (1920, 1080))] * 60
+    second = media.write(
+        folder / "part.mp4", images, rate=30, options={"crf": "40", "g": "60", "preset": "ultrafast"}
+    )
+    return looped(second, folder / "long.mp4", 170)
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,10 @@
 import io
 import json
+import select
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import av
 import cv2
@@ -12,37 +13,10 @@ import pytest
 
 from clipgist import extract, load_model, predict
 from clipgist.serving import schemas
-from clipgist.serving.refusals import Problem
 from tests import media
 from tests.conftest import REAL_VIDEOS
+from tests.serving.checks import assert_refused, assert_same, scores, sending
 from tools.processes import invoke, kill, wait_for
-
-
-def scores(answer):
-    return [clip["score"] for clip in answer["clips"]]
-
-
-def assert_same(ours, theirs):
-    """Alike in everything, and the scores far within the 0.005 that counts as the same."""
-    assert scores(ours) == pytest.approx(scores(theirs), abs=1e-4)
-    assert [(c["start_s"], c["end_s"]) for c in ours["clips"]] == [
-        (c["start_s"], c["end_s"]) for c in theirs["clips"]
-    ]
-    varying = dict.fromkeys(("clips", "score", "top_moments"))
-    assert ours | varying == theirs | varying
-
-
-def assert_refused(response, status, text):
-    problem = Problem.model_validate(response.json())
-    assert (response.status_code, problem.request_id) == (status, response.headers["x-request-id"])
-    assert text in problem.detail
-
-
-@contextmanager
-def half_sent(service):
-    with socket.create_connection(("127.0.0.1", service.client.base_url.port), 30) as connection:
-        connection.sendall(b"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\nhalf")
-        yield connection
 
 
 def test_it_was_not_ready_until_it_could_score(service):
@@ -153,18 +127,32 @@ def test_nothing_that_a_request_names_is_opened(service, walk):
             listener.accept()
 
 
-def test_a_full_queue_refuses_and_abandoned_uploads_free_it(service, walk):
+def test_a_full_queue_refuses_and_callers_who_leave_free_it(service, walk, long_video):
     with ExitStack() as stack:
         for _ in range(4):
-            stack.enter_context(half_sent(service))
-        wait_for(lambda: "clipgist_uploads_in_flight 4.0" in service.client.get("/metrics").text, 5)
+            stack.enter_context(sending(service, long_video.read_bytes()))
+        wait_for(lambda: service.client.post("/v1/score").status_code == 429, 10)
         assert_refused(response := service.post(walk), 429, "in flight")
         assert response.headers["retry-after"].isdecimal()
         assert (len(service.held_uploads()), service.client.get("/readyz").status_code) == (4, 200)
     wait_for(lambda: not service.held_uploads(), 4)
     assert service.post(walk).status_code == 200
-    with half_sent(service) as connection:
-        assert connection.recv(99).startswith(b"HTTP/1.1 408")
+
+
+def test_uploads_that_stall_or_trickle_take_no_place_and_are_given_up(service, walk):
+    with ExitStack() as stack:
+        stalled, *trickling = (stack.enter_context(sending(service, b"half", 9999)) for _ in range(5))
+        wait_for(lambda: len(service.held_uploads()) == 5, 5)
+        assert service.post(walk).status_code == 200
+
+        def have_answers():
+            answered = select.select(trickling, [], [], 0)[0]
+            for connection in set(trickling) - set(answered):
+                connection.send(b"a")
+            return len(answered) == len(trickling)
+
+        wait_for(have_answers, 20)
+        assert {connection.recv(12) for connection in (stalled, *trickling)} == {b"HTTP/1.1 408"}
 
 
 def test_requests_are_counted_and_logged_by_id(service, walk):
@@ -196,7 +184,7 @@ def test_schemathesis_finds_no_fault(tmp_path, service):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[-4000:]
-    assert "Tested: 5" in done.stdout
+    assert "Tested: 15" in done.stdout
 
 
 @pytest.mark.parametrize(

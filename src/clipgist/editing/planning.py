@@ -15,7 +15,7 @@ from clipgist.editing.frame_rate import FrameRate, find_frame_rate
 from clipgist.editing.masks import edges_of, runs_of
 from clipgist.editing.pauses import find_pauses
 from clipgist.editing.plan import Plan, Segment
-from clipgist.editing.reframing import reel_sizes, reframe
+from clipgist.editing.reframing import PredictGaze, reel_sizes, reframe
 from clipgist.editing.repeats import find_repeats, find_still_repeats
 from clipgist.editing.selection import Points, best_segments
 from clipgist.editing.source import measure_frames
@@ -45,13 +45,14 @@ _MIN_FOOTAGE = SECOND
 _ALL_FILLER = "It looks like titles, slides or a screen throughout, so those were not left out."
 
 
-def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
+def plan_highlights(result: VideoScore, settings: ReelSettings, gaze: PredictGaze | None = None) -> Plan:
     """Choose the segments of a scored video, and how they are cropped.
 
     Args:
         result: The video's scores. Its file must be at `result.location`. If it has no `frame_stats`, the
             whole video is decoded for them.
         settings: The lengths of the reel and its segments, and its aspect.
+        gaze: What predicts the gaze that a crop follows, if not this process's own encoder.
 
     Raises:
         VideoError: The file cannot be read.
@@ -98,7 +99,7 @@ def plan_highlights(result: VideoScore, settings: ReelSettings) -> Plan:
     )
     notes = [_note(plan, result, settings, is_usable), _ALL_FILLER if segments and not has_footage else None]
     plan = replace(plan, note=" ".join(filter(None, notes)) or None)
-    return reframe(plan, stats) if settings.aspect else plan
+    return reframe(plan, stats, gaze) if settings.aspect else plan
 
 
 class _Chooser:

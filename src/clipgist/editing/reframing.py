@@ -3,12 +3,13 @@
 Each shot has its own crop. It stands still unless the gaze moves far enough to be worth a smooth pan.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from clipgist.arrays import Floats
 from clipgist.editing.masks import runs_of
@@ -17,7 +18,7 @@ from clipgist.models import builtin
 from clipgist.video.frame_stats import FrameStats
 from clipgist.video.frames import read_frames
 from clipgist.video.spans import SECOND
-from clipgist.video.stills import Shape
+from clipgist.video.stills import Pixels, Shape
 
 # The largest frame of H.264's level 5.2, beyond which phones and browsers play nothing.
 _MAX_SIZE = (4096, 2304)
@@ -36,6 +37,9 @@ _MIN_PAN_LENGTH = 0.4
 _MIN_PAN_SECONDS = 1.5
 _EASE_SECONDS = 0.35
 
+PredictGaze = Callable[[Pixels], NDArray[np.float32]]
+"""A function that does as `builtin.gaze_of`."""
+
 
 def reel_sizes(shown: tuple[float, float], aspect_ratio: float | None) -> tuple[Size, Size]:
     """Return the size of the whole picture, and of its largest crop to an aspect that has even sides."""
@@ -49,7 +53,7 @@ def reel_sizes(shown: tuple[float, float], aspect_ratio: float | None) -> tuple[
     return (width, height), (even(height * ratio, width), even(width / ratio, height))
 
 
-def reframe(plan: Plan, stats: FrameStats) -> Plan:
+def reframe(plan: Plan, stats: FrameStats, gaze: PredictGaze | None = None) -> Plan:
     """Return the plan with a corner for the crop in each frame of its segments."""
     slack = np.subtract(plan.picture_size, plan.size)
     axis = int(slack.argmax())
@@ -58,7 +62,7 @@ def reframe(plan: Plan, stats: FrameStats) -> Plan:
     seconds = stats.pts_us / SECOND
     shots = list(_shots(plan, stats))
     samples = [_sampled_frames(shot, seconds) for shot in shots]
-    profiles = _gaze_profiles(plan.location, np.concatenate(samples).tolist(), axis)
+    profiles = _gaze_profiles(plan.location, np.concatenate(samples).tolist(), axis, gaze or builtin.gaze_of)
     share = plan.size[axis] / plan.picture_size[axis]
     corners = {}
     for shot, sampled in zip(shots, samples, strict=True):
@@ -127,12 +131,12 @@ def _sampled_frames(shot: range, seconds: Floats) -> list[int]:
     return sorted(set((np.searchsorted(seconds, times, side="right") - 1).tolist()))
 
 
-def _gaze_profiles(location: str, frames: Sequence[int], axis: int) -> dict[int, Floats]:
+def _gaze_profiles(location: str, frames: Sequence[int], axis: int, gaze: PredictGaze) -> dict[int, Floats]:
     """Return each frame's predicted gaze along its width, or with an `axis` of 1 along its height."""
     profiles: dict[int, Floats] = {}
     decoded = read_frames(location, frames, _GAZE_SHAPE)
     while batch := dict(islice(decoded, _GAZE_BATCH)):
-        maps = builtin.gaze_of(np.stack(list(batch.values())))
+        maps = gaze(np.stack(list(batch.values())))
         profiles.update(zip(batch, maps.sum(axis=1 + axis, dtype=np.float64), strict=True))
     return profiles
 

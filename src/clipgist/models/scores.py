@@ -229,8 +229,8 @@ class VideoScore:
             bool,
         )
 
-    def as_dict(self, moments: int = MOMENTS) -> dict[str, Any]:
-        """Return it as `--json` prints it and the service answers."""
+    def as_dict(self, moments: int = MOMENTS, *, maps: bool = True) -> dict[str, Any]:
+        """Return it as `--json` prints it and the service answers, or else without the clips' `maps`."""
         fields = {
             "video": self.video,
             "model": self.model,
@@ -243,7 +243,7 @@ class VideoScore:
             "duration_s": self.duration_s,
             "query": self.query or None,
             "top_moments": [clip.as_dict(attention=False) for clip in self.top_moments(moments)],
-            "clips": [clip.as_dict() for clip in self.clips],
+            "clips": [clip.as_dict(attention=maps) for clip in self.clips],
         }
         if self.clips[0].attention:
             fields["attention_kind"] = self.attention_kind

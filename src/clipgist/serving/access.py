@@ -40,6 +40,11 @@ class Access:
                 "or opt out with --allow-anonymous (allow_anonymous in a Serve config)"
             )
 
+    @property
+    def has_key(self) -> bool:
+        """Whether callers need an API key."""
+        return bool(self._key)
+
     def check(self, headers: Headers) -> None:
         """Raise ApiError unless a request with these headers is allowed."""
         if self._key:

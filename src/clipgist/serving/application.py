@@ -15,7 +15,9 @@ from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
 from clipgist.serving.api import Api
 from clipgist.serving.decoder import Decoder
 from clipgist.serving.encoder import Encoder
+from clipgist.serving.jobs.store import JobStore
 from clipgist.serving.keywords import KeywordDeployment
+from clipgist.serving.uploads import MAX_ARRIVING
 from clipgist.settings.keywords import RouteSettings, gpus_per_engine
 from clipgist.settings.serve import ServiceSettings
 from clipgist.video.process import KEEP_FREED_MEMORY
@@ -54,6 +56,8 @@ def load_models(given: Sequence[str]) -> dict[str, Model]:
 
 def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Capacity) -> Any:
     """Bind the deployments, each sized for the cluster."""
+    # The default folder and a relative one must mean the same to every replica.
+    settings = settings.model_copy(update={"jobs": JobStore.of(settings).location})
     models = {name: model.routed(lambda: cluster.gpus >= 1) for name, model in models.items()}
     # Only the encoders need all the weights.
     cards = {name: replace(model, tensors={}) for name, model in models.items()}
@@ -78,7 +82,8 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
             "num_gpus": resources.encoder_gpus if shares_gpu else math.ceil(resources.encoder_gpus),
             "runtime_env": {"env_vars": KEEP_FREED_MEMORY},
         },
-        max_ongoing_requests=8 * batch,
+        # It puts its own queue in order.
+        max_ongoing_requests=8 * batch + _SPARE_REQUESTS,
         autoscaling_config=_autoscaling(
             1 if shares_gpu else replicas.max_encoders,
             batch if resources.encoder_gpus else resources.encoder_threads,
@@ -98,16 +103,17 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         Decoder,
         ray_actor_options={"num_cpus": replicas.decoder_cpus},
         # It queues for itself: Serve's router backs off from a full replica, which then stands idle.
-        max_ongoing_requests=settings.max_uploads,
+        max_ongoing_requests=settings.max_uploads + settings.max_jobs + _SPARE_REQUESTS,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
         **shared,
-    ).bind(encoder, keywords, scorers, replicas.decoder_cores, settings.max_minutes)
+    ).bind(encoder, keywords, scorers, replicas.decoder_cores, settings)
+    api_requests = settings.max_uploads + MAX_ARRIVING + _SPARE_REQUESTS
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
         serve.ingress()(Api),
         ray_actor_options={"num_cpus": 0},
-        max_ongoing_requests=settings.max_uploads + _SPARE_REQUESTS,
-        max_queued_requests=settings.max_uploads + _SPARE_REQUESTS,
+        max_ongoing_requests=api_requests,
+        max_queued_requests=api_requests,
         autoscaling_config=_autoscaling(1, settings.max_uploads),
         **shared,
     ).bind(decoder, cards, settings)

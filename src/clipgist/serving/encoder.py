@@ -4,17 +4,20 @@ import asyncio
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+from numpy.typing import NDArray
 from ray import serve
 
 from clipgist.encoders import networks
 from clipgist.extraction.encoding import encode_clips, load_encoders
 from clipgist.extraction.spec import Clip
+from clipgist.models import builtin
 from clipgist.models.model import Model
-from clipgist.models.scores import ScoreOptions
 from clipgist.pipeline.failures import keep_to_given_gpus
 from clipgist.serving.loopback import stay_on_loopback
-
-_Request = tuple[str, Clip, ScoreOptions]
+from clipgist.serving.messages import ClipRequest
+from clipgist.serving.turns import Turns
+from clipgist.video.stills import Pixels
 
 
 class Encoder:
@@ -24,7 +27,14 @@ class Encoder:
         stay_on_loopback()
         keep_to_given_gpus()
         self._models = models
-        self._pool = ThreadPoolExecutor(threads, initializer=networks.use_threads, initargs=(1,))
+        self._on_gpu = networks.has_gpu()
+        self._threads = threads
+        # On a CPU, a batch would make a short video wait for seconds, and saves little. Its clips get
+        # threads of their own, beside those that were at work when they came.
+        batch_size = batch_size if self._on_gpu else 1
+        lanes = threads if self._on_gpu else 2 * threads
+        self._turns = Turns(2 * batch_size if self._on_gpu else threads)
+        self._pool = ThreadPoolExecutor(lanes, initializer=networks.use_threads, initargs=(1,))
         self._wide_pool = ThreadPoolExecutor(1, initializer=networks.use_threads, initargs=(threads,))
         for model in models.values():
             load_encoders(spec := model.spec(), "encoder")
@@ -32,27 +42,29 @@ class Encoder:
             for feature in spec.features_at("encoder").values():
                 for pool in (self._wide_pool, self._pool):
                     pool.submit(feature.warm_up).result()
-        self._on_gpu = networks.has_gpu()
-        self._threads = threads
         # With no wait, a batch is whatever came while the last was running, and a lone clip starts at once.
         batching = serve.batch(
-            max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=threads
+            max_batch_size=batch_size, batch_wait_timeout_s=0, max_concurrent_batches=lanes
         )
 
-        async def encode(requests: list[_Request]) -> list[Clip]:
+        async def encode(requests: list[ClipRequest]) -> list[Clip]:
             return await asyncio.wrap_future(self._pool.submit(self._encode, requests))
 
         self._batched = batching(encode)
 
-    async def __call__(self, model: str, clip: Clip, options: ScoreOptions, is_alone: bool) -> Clip:
-        """Encode a clip. One that `is_alone` gets all the threads, which wastes CPU but ends sooner."""
-        if is_alone and self._threads > 1:
-            [alone] = await asyncio.wrap_future(
-                self._wide_pool.submit(self._encode, [(model, clip, options)])
-            )
-            return alone
-        encoded: Clip = await self._batched((model, clip, options))
+    async def __call__(self, request: ClipRequest) -> Clip:
+        """Encode a clip, after those of cheaper videos."""
+        async with self._turns.take(request.cost):
+            if request.is_alone and self._threads > 1 and len(self._turns) == 1:
+                [alone] = await asyncio.wrap_future(self._wide_pool.submit(self._encode, [request]))
+                return alone
+            encoded: Clip = await self._batched(request)
         return encoded
+
+    async def gaze(self, images: Pixels, cost: float) -> NDArray[np.float32]:
+        """Predict where people look, for a reel that is cropped. The encoder is loaded if no model has it."""
+        async with self._turns.take(cost):
+            return await asyncio.wrap_future(self._pool.submit(builtin.gaze_of, images))
 
     def check_health(self) -> None:
         """Fail after a CUDA error. That lasts as long as its process, so Serve must replace this one."""
@@ -61,9 +73,9 @@ class Encoder:
 
             torch.cuda.synchronize()
 
-    def _encode(self, requests: list[_Request]) -> list[Clip]:
-        clips = encode_clips([clip for _, clip, _ in requests])
+    def _encode(self, requests: list[ClipRequest]) -> list[Clip]:
+        clips = encode_clips([request.clip for request in requests])
         return [
-            self._models[model].reduce_clip(clip, options)
-            for (model, _, options), clip in zip(requests, clips, strict=True)
+            self._models[request.model].reduce_clip(clip, request.options)
+            for request, clip in zip(requests, clips, strict=True)
         ]

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from clipgist.extraction.encoding import LanguageModelPool, check_answered
-from clipgist.extraction.spec import Clip
 from clipgist.models.model import Model
 from clipgist.pipeline.failures import keep_to_given_gpus
 from clipgist.serving.loopback import stay_on_loopback
+from clipgist.serving.messages import ClipRequest
+from clipgist.serving.turns import Turns
 
 
 class KeywordDeployment:
@@ -19,6 +20,7 @@ class KeywordDeployment:
         keep_to_given_gpus()
         self._encoder = encoder
         self._pools = {name: LanguageModelPool(model.spec(), threads) for name, model in models.items()}
+        self._turns = {name: Turns(model.spec().concurrency) for name, model in models.items()}
         for pool in self._pools.values():
             pool.wait_until_loaded()
         self._checking: asyncio.Task[None] | None = None
@@ -34,8 +36,9 @@ class KeywordDeployment:
         for pool in self._pools.values():
             pool.check_health()
 
-    async def __call__(self, model: str, clip: Clip, *how: object) -> Any:
-        """Get a clip's keywords, and pass it on. This takes the same arguments as the encoder."""
-        clip = await asyncio.wrap_future(self._pools[model].submit(clip))
+    async def __call__(self, request: ClipRequest) -> Any:
+        """Get a clip's keywords, after those of cheaper videos, and pass it on to the encoder."""
+        async with self._turns[request.model].take(request.cost):
+            clip = await asyncio.wrap_future(self._pools[request.model].submit(request.clip))
         check_answered(clip)
-        return await self._encoder.remote(model, clip, *how)
+        return await self._encoder.remote(request._replace(clip=clip))

@@ -38,6 +38,7 @@ class ServiceMetrics:
             "request_seconds", "Time to answer.", ["route"], buckets=_LATENCY_BUCKETS, **common
         )
         self.uploads = Gauge("uploads_in_flight", "Being received, queued or scored.", **common)
+        self.jobs = Gauge("unfinished_jobs", "Queued or running.", **common)
         self.footage = Counter("footage_seconds", "Video that has been scored.", ["model"], **common)
 
 

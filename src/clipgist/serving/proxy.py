@@ -7,6 +7,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clipgist.pipeline.ray_compat import PROXY_MIDDLEWARE_VARIABLE
+from clipgist.serving.flow_control import ProxyFlowControl
 from clipgist.serving.middleware import ReleaseMemoryMiddleware, request_id
 from clipgist.serving.refusals import ApiError
 
@@ -15,7 +16,11 @@ ENVIRONMENT = {PROXY_MIDDLEWARE_VARIABLE: f"{__name__}.middleware"}
 
 def middleware() -> list[Middleware]:
     """Return the proxy's middleware. Serve calls this when the proxy starts."""
-    return [Middleware(_JsonErrorsMiddleware), Middleware(ReleaseMemoryMiddleware)]
+    return [
+        Middleware(_JsonErrorsMiddleware),
+        Middleware(ProxyFlowControl),
+        Middleware(ReleaseMemoryMiddleware),
+    ]
 
 
 class _JsonErrorsMiddleware:

@@ -19,6 +19,7 @@ from clipgist.pipeline.ray_compat import always_print_worker_lines
 from clipgist.serving import proxy
 from clipgist.serving.access import Access
 from clipgist.serving.application import assemble, load_models, service_capacity
+from clipgist.serving.jobs.store import JobStore
 from clipgist.settings.serve import ServeSettings
 
 # Ray's object store is kept small: uploads only pass through it, and it never gives memory back.
@@ -31,15 +32,19 @@ _ENVIRONMENT = proxy.ENVIRONMENT | {"PYTHONWARNINGS": "ignore:This API is deprec
 def running(settings: ServeSettings, note: Callable[[str], None]) -> Iterator[str]:
     """Run the service for the length of the block, and yield its URL.
 
-    The API key, the models and the port are checked before Ray starts. `note` is given messages for the user.
+    The API key, the models, the port and `--jobs` are checked before Ray starts. `note` is given messages
+    for the user.
     """
     Access(settings.host, allow_anonymous=settings.allow_anonymous)
     models = load_models(settings.model)
     _check_port(settings.host, settings.port)
+    jobs = JobStore.of(settings)
+    if settings.jobs:
+        jobs.check_writable()
     for model in models.values():
         for warning in model.card.warnings:
             note(f"Warning about {model.name}: {warning}")
-    note(f"Starting, with {', '.join(models)}.")
+    note(f"Starting, with {', '.join(models)}. Jobs are kept in {jobs.location}.")
     for model in models.values():
         download_weights(model.routed(networks.has_gpu).spec(), lambda _: None)
     with embedded_ray(_ENVIRONMENT, logs=True, object_store_bytes=_OBJECT_STORE_BYTES):

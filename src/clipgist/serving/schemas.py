@@ -1,9 +1,11 @@
 """Describes the bodies of the service's answers, for OpenAPI."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from clipgist.editing.preview import Playback
 from clipgist.models.card import About, Cutting, Training
 from clipgist.models.scores import AttentionKind
 from clipgist.models.settings import Architecture
@@ -88,6 +90,40 @@ class Attention(Score):
     )
 
 
+class NewJob(BaseModel):
+    """Names a job that has been accepted."""
+
+    id: str = Field(description="Keep it private, as it cannot be guessed.", examples=["9f" * 16])
+
+
+class JobStatus(NewJob):
+    """Says how a job stands. Of a cancelled one, no more is kept than that and its expiry."""
+
+    status: Literal["queued", "running", "done", "failed", "cancelled"]
+    progress: float = Field(description="From 0 to 1.", examples=[0.4])
+    seconds_left: float | None = Field(None, description="An estimate, while it is running.")
+    error: str | None = Field(None, description="Why it failed.")
+    video: str | None = Field(None, examples=["clip.mp4"])
+    model: str | None = Field(None, examples=["builtin:highlights"])
+    query: str = ""
+    captions: list[str] = []
+    created_at: datetime | None = None
+    expires_at: datetime | None = Field(None, description="When it will be deleted, once it has ended.")
+
+
+class JobWithResult(JobStatus):
+    """Says how a job stands, and holds its result once it is done."""
+
+    playback: Playback | None
+    result: Attention | None
+
+
+class Jobs(BaseModel):
+    """Lists jobs."""
+
+    jobs: list[JobStatus]
+
+
 class ServedModel(BaseModel):
     """Holds a model's card, less the list of the videos that it learnt from."""
 
@@ -108,11 +144,12 @@ class ServedModel(BaseModel):
 
 
 class Limits(BaseModel):
-    """States the largest upload that the service takes."""
+    """States the largest upload that the service takes, and how long it keeps a job."""
 
     max_upload_mb: float
     max_minutes: float
     max_megapixels: float
+    job_hours: float
 
 
 class Models(BaseModel):

@@ -1,148 +1,138 @@
-"""Streams a request's video into a file, and holds it to the size limit as it arrives."""
+"""Streams requests' videos into files, and holds them to the limits on size and rate as they arrive."""
 
 import asyncio
-import re
-from typing import IO, Any
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import IO
 
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
-from clipgist.serving.refusals import ApiError
+from clipgist.serving.forms import FormWriter
+from clipgist.serving.refusals import NAMELESS, ApiError
 from clipgist.settings.serve import ServiceSettings
 
-NAMELESS = "video"
-_FILE_FIELD = b"file"
-_QUERY_PARAMETERS = (b"model", b"format", b"caption", b"pictures")
+MAX_ARRIVING = 128
+"""How many uploads may be arriving at once. Each holds a few megabytes of memory at most."""
 # A form's boundaries, headers and other fields. They are parsed in Python, so they are kept small.
 _ENVELOPE_BYTES = 1 << 16
-_MAX_PARTS = 16
 _WRITE_BYTES = 1 << 20
+# When no more can arrive, an upload that is this far behind the least rate gives way to a new one.
+_LAGGING_SECONDS = 1
 
 
-async def receive_video(request: Request, file: IO[bytes], settings: ServiceSettings) -> str:
-    """Write the raw body or the form's `file` to `file`, and return the video's name, for display only.
+class Uploads:
+    """Receives one Api replica's uploads, into files that have no name."""
 
-    Raises:
-        ApiError: If the upload is empty, too large or malformed, or stops arriving.
-    """
-    content_type, options = parse_options_header(request.headers.get("content-type"))
-    is_form = content_type.lower() == b"multipart/form-data"
-    max_video_bytes = round(settings.max_upload_mb * 1e6)
-    max_body_bytes = max_video_bytes + _ENVELOPE_BYTES if is_form else max_video_bytes
-    content_length = request.headers.get("content-length", "")
-    try:
-        form = _FormWriter(options.get(b"boundary"), file) if is_form else None
-        write = form.write if form else file.write
-        if content_length.isdecimal() and int(content_length) > max_body_bytes:
-            raise _too_large(settings)
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._settings = settings
+        self._max_video_bytes = round(settings.max_upload_mb * 1e6)
+        self._sizes: dict[IO[bytes], int] = {}
+        self._deadlines: set[asyncio.Timeout] = set()
+
+    @property
+    def count(self) -> int:
+        """The number of uploads that are arriving or in use."""
+        return len(self._sizes)
+
+    @asynccontextmanager
+    async def receive(self, request: Request) -> AsyncIterator[tuple[IO[bytes], str]]:
+        """Yield a file of the raw body or of the form's `file`, and the video's name, for display only.
+
+        Raises:
+            ApiError: If the upload is empty, too large, malformed or too slow, or there is no room for it.
+        """
+        with tempfile.TemporaryFile() as file:
+            self._sizes[file] = 0
+            try:
+                yield file, await self._write_video(request, file)
+            finally:
+                del self._sizes[file]
+
+    async def _write_video(self, request: Request, file: IO[bytes]) -> str:
+        content_type, options = parse_options_header(request.headers.get("content-type"))
+        is_form = content_type.lower() == b"multipart/form-data"
+        max_body_bytes = self._max_video_bytes + _ENVELOPE_BYTES if is_form else self._max_video_bytes
+        try:
+            form = FormWriter(options.get(b"boundary"), file) if is_form else None
+            if declared_size(request) > max_body_bytes:
+                raise too_large(self._settings)
+            await self._write_body(request, file, form.write if form else file.write, max_body_bytes)
+        except FormParserError as error:
+            raise ApiError("bad_request", f"The form is malformed: {error}") from error
+        name = form.finish() if form else NAMELESS
+        file.flush()
+        if file.tell() > self._max_video_bytes:
+            raise too_large(self._settings)
+        if not file.tell():
+            raise ApiError(
+                "bad_request", "The upload is empty. Send a video as the body, or as the form's `file`."
+            )
+        return name
+
+    async def _write_body(
+        self, request: Request, file: IO[bytes], write: Callable[[bytes], object], max_bytes: int
+    ) -> None:
+        max_total_bytes = self._settings.max_uploads * (self._max_video_bytes + _ENVELOPE_BYTES)
         buffer = bytearray()
-        received = 0
-        loop = asyncio.get_running_loop()
-        async with asyncio.timeout(None) as idle:
-            idle.reschedule(loop.time() + settings.idle_seconds)
+        async with self._keeping_up() as note_arrival:
             async for chunk in request.stream():
-                received += len(chunk)
-                if received > max_body_bytes:
-                    raise _too_large(settings)
+                self._sizes[file] += len(chunk)
+                if self._sizes[file] > max_bytes:
+                    raise too_large(self._settings)
+                if sum(self._sizes.values()) > max_total_bytes:
+                    raise ApiError(
+                        "busy", "The uploads in flight have filled their space. Try again shortly."
+                    )
+                note_arrival(len(chunk))
                 buffer += chunk
                 if len(buffer) >= _WRITE_BYTES:
                     await asyncio.to_thread(write, bytes(buffer))
                     buffer.clear()
-                idle.reschedule(loop.time() + settings.idle_seconds)
         write(bytes(buffer))
-        file.flush()
-    except TimeoutError:
-        raise ApiError("upload_stalled", f"Nothing arrived for {settings.idle_seconds:g} s.") from None
-    except FormParserError as error:
-        raise ApiError("bad_request", f"The form is malformed: {error}") from error
-    name = form.finish() if form else NAMELESS
-    if file.tell() > max_video_bytes:
-        raise _too_large(settings)
-    if not file.tell():
-        raise ApiError(
-            "bad_request", "The upload is empty. Send a video as the body, or as the form's `file`."
-        )
-    return name
+
+    @asynccontextmanager
+    async def _keeping_up(self) -> AsyncIterator[Callable[[int], None]]:
+        """End the block once it is `idle_seconds` behind the least rate. Yield what to tell of each chunk."""
+        idle_seconds = self._settings.idle_seconds
+        rate = self._settings.min_upload_rate
+        clock = asyncio.get_running_loop().time
+        if len(self._deadlines) >= MAX_ARRIVING:
+            slowest = min(self._deadlines, key=_time_of)
+            if _time_of(slowest) > clock() + idle_seconds - _LAGGING_SECONDS:
+                raise ApiError("busy", f"{MAX_ARRIVING} uploads are arriving already. Try again shortly.")
+            self._deadlines.remove(slowest)
+            if not slowest.expired():
+                slowest.reschedule(clock())
+
+        def note_arrival(size: int) -> None:
+            if deadline in self._deadlines and not deadline.expired():
+                deadline.reschedule(min(_time_of(deadline) + size / rate / 1000, clock() + idle_seconds))
+
+        deadline = asyncio.timeout(idle_seconds)
+        self._deadlines.add(deadline)
+        try:
+            async with deadline:
+                yield note_arrival
+        except TimeoutError:
+            detail = f"The upload stopped arriving, or fell behind the least rate of {rate:g} kB a second."
+            raise ApiError("upload_stalled", detail) from None
+        finally:
+            self._deadlines.discard(deadline)
 
 
-def _too_large(settings: ServiceSettings) -> ApiError:
+def declared_size(request: Request) -> int:
+    """Return a request's Content-Length, or 0 if it has none."""
+    length = request.headers.get("content-length", "")
+    return int(length) if length.isdecimal() else 0
+
+
+def too_large(settings: ServiceSettings) -> ApiError:
+    """Return the refusal of a video that is over the limit on size."""
     return ApiError("too_large", f"The upload is over the limit of {settings.max_upload_mb:,g} MB.")
 
 
-class _FormWriter:
-    """Parses a multipart form as it is written, and passes its `file` field on to a file.
-
-    Starlette's parser would keep a second copy of the file, and every other part as well.
-    """
-
-    def __init__(self, boundary: bytes | None, file: IO[bytes]) -> None:
-        if not boundary:
-            raise ApiError("bad_request", "The form's Content-Type has no boundary.")
-        self._file = file
-        self._header = b""
-        self._name: str | None = None
-        self._unknown: list[str] = []
-        self._parts = 0
-        self._in_file = False
-        self._ended = False
-        callbacks: Any = {
-            "on_part_begin": self._begin_part,
-            "on_header_field": self._add_to_header,
-            "on_header_value": self._add_to_header,
-            "on_header_end": self._end_header,
-            "on_part_data": self._add_to_part,
-            "on_end": self._end,
-        }
-        self.write = MultipartParser(boundary, callbacks).write
-
-    def finish(self) -> str:
-        """Check that the form was complete and held only `file`, and return that file's name."""
-        if not self._ended:
-            raise ApiError("bad_request", "The form is cut short.")
-        unknown = ", ".join(self._unknown)
-        if self._name is None:
-            instead = f", only {unknown}" if unknown else ""
-            raise ApiError(
-                "bad_request", f"The form has no field `file`{instead}. With curl, use -F file=@clip.mp4."
-            )
-        if unknown:
-            raise ApiError("bad_request", f"The form takes only `file`, and not {unknown}.")
-        return self._name
-
-    def _begin_part(self) -> None:
-        self._parts += 1
-        self._in_file = False
-        if self._parts > _MAX_PARTS:
-            raise ApiError(
-                "bad_request", f"The form has more than {_MAX_PARTS} fields; it needs only `file`."
-            )
-
-    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
-
-    def _end_header(self) -> None:
-        header = self._header
-        self._header = b""
-        options = parse_options_header(header)[1] if header.lower().startswith(b"content-disposition") else {}
-        field = options.get(b"name")
-        if field in _QUERY_PARAMETERS:
-            # Ignoring it could answer with another model than the one that was meant.
-            raise ApiError(
-                "bad_request", f"Give {field.decode()} in the address, as ?{field.decode()}=VALUE."
-            )
-        if field == _FILE_FIELD:
-            if self._name is not None:
-                raise ApiError("bad_request", "The form has more than one `file`; send one video a request.")
-            filename = options.get(b"filename", b"").decode(errors="replace")
-            self._name = re.split(r"[/\\]", filename)[-1][:255] or NAMELESS
-            self._in_file = True
-        elif field is not None:
-            self._unknown.append(repr(field.decode(errors="replace")))
-
-    def _add_to_part(self, data: bytes, start: int, end: int) -> None:
-        if self._in_file:
-            self._file.write(memoryview(data)[start:end])
-
-    def _end(self) -> None:
-        self._ended = True
+def _time_of(deadline: asyncio.Timeout) -> float:
+    return deadline.when() or 0

@@ -10,7 +10,8 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
@@ -27,6 +28,10 @@ _CREDENTIALS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 # glibc otherwise hands large buffers back to the system, and each reuse pays for fresh pages.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
+pacing: ContextVar[Callable[[], None] | None] = ContextVar("pacing", default=None)
+"""A function that is called four times a second while a decoder works for this context. The decoder is
+paused for as long as the function blocks, and killed if it raises."""
+
 
 class DecoderLostError(ClipgistError):
     """The decoder process crashed or stalled. The next call starts a new one."""
@@ -42,6 +47,12 @@ class DecoderProcess:
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._credentials: dict[str, str] = {}
+
+    @property
+    def is_running(self) -> bool:
+        """Whether its process has been started and is still alive."""
+        running = self._running
+        return running is not None and running[0].poll() is None
 
     def stream(
         self, function: Callable[..., Iterator[T]], *args: object, stall_seconds: float
@@ -60,16 +71,21 @@ class DecoderProcess:
         process, connection = self._start()
         finished = False
         timeout = _START_SECONDS + stall_seconds
+        pace = pacing.get()
         try:
-            connection.send((function, args))
+            connection.send((function, args, pace is not None))
             while not finished:
-                if not connection.poll(timeout):
+                if not _has_message(connection, timeout, pace):
                     raise DecoderLostError(f"the decoder made no progress for {stall_seconds:g} s")
                 kind, value = connection.recv()
                 finished = kind in ("done", "error")
                 timeout = stall_seconds
                 if kind == "error":
                     raise value
+                if pace and not finished:
+                    pace()
+                if pace and kind == "tick":
+                    connection.send("go on")
                 if kind == "item":
                     yield value
         except (EOFError, OSError) as error:
@@ -98,7 +114,7 @@ class DecoderProcess:
 
     def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
         credentials = {name: value for name, value in os.environ.items() if name.startswith(_CREDENTIALS)}
-        if self._running and (self._running[0].poll() is not None or credentials != self._credentials):
+        if not self.is_running or credentials != self._credentials:
             self.close()
         self._credentials = credentials
         if not self._running:
@@ -137,10 +153,27 @@ class DecoderPool:
             raise
         self._idle.append(process)
 
+    def stock(self, function: Callable[..., object], least: int, most: int | None = None) -> None:
+        """Have from `least` to `most` idle processes. New ones import what `function` needs."""
+        self._close_all_but(most or least)
+        for child in list(self._idle):
+            if not child.is_running:
+                with suppress(ValueError):  # Another thread has borrowed it.
+                    self._idle.remove(child)
+                    child.close()
+        for _ in range(least - len(self._idle)):
+            child = DecoderProcess()
+            child.warm_up(function)
+            self._idle.append(child)
+
     def close(self) -> None:
         """Kill the idle processes."""
-        while self._idle:
-            self._idle.pop().close()
+        self._close_all_but(0)
+
+    def _close_all_but(self, count: int) -> None:
+        with suppress(IndexError):  # Another thread has borrowed the last.
+            while len(self._idle) > count:
+                self._idle.popleft().close()
 
 
 decoder_pool = DecoderPool()
@@ -151,6 +184,14 @@ atexit.register(decoder_pool.close)
 def describe_failure(error: Exception) -> str:
     """Say why a decoder could not read a file, in words for the user."""
     return f"the file could not be read: {strerror(error)}" if isinstance(error, OSError) else str(error)
+
+
+def _has_message(connection: Connection, timeout: float, pace: Callable[[], None] | None) -> bool:
+    """Wait for a message, and call `pace` meanwhile. Time for which that blocks does not count."""
+    while pace and timeout > _TICK_SECONDS and not connection.poll(_TICK_SECONDS):
+        timeout -= _TICK_SECONDS
+        pace()
+    return connection.poll(timeout)
 
 
 def _nothing(*_: object) -> Iterator[None]:
@@ -167,13 +208,16 @@ def _serve(connection: Connection) -> None:
 
     def tick() -> None:
         nonlocal last_tick
-        if (now := time.monotonic()) - last_tick > _TICK_SECONDS:
-            last_tick = now
+        if time.monotonic() - last_tick > _TICK_SECONDS:
             connection.send(("tick", None))
+            if is_paced:
+                connection.recv()
+            last_tick = time.monotonic()
 
     while True:
-        function, args = connection.recv()
-        connection.send(("tick", None))
+        function, args, is_paced = connection.recv()
+        connection.send(("started", None))
+        last_tick = time.monotonic()
         outcome: tuple[str, Any] = ("done", None)
         try:
             for item in function(*args, tick):

@@ -1,14 +1,16 @@
-"""Defines the messages between the API and a decoder, and how an upload gets from one to the other."""
+"""Defines the messages between the deployments, and how an upload gets from the API to a decoder."""
 
+import asyncio
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any, Literal, NamedTuple, Self
 
 import ray
 
+from clipgist.extraction.spec import Clip
 from clipgist.models.scores import ScoreOptions
 
 Output = Literal["score", "attention", "pictures", "png", "mp4"]
@@ -48,7 +50,7 @@ class Upload:
     @classmethod
     def of(cls, file: IO[bytes]) -> Self:
         """Return a handle on an open file of this process. It is valid while the file stays open."""
-        return cls(ray.get_runtime_context().get_node_id(), _path_of(file))
+        return cls(ray.get_runtime_context().get_node_id(), path_of(file))
 
     def with_bytes(self) -> Self:
         """Put the file into Ray's object store, and return a handle that works on any node."""
@@ -56,8 +58,8 @@ class Upload:
             chunks = [ray.put(chunk) for chunk in iter(lambda: file.read(_CHUNK_BYTES), b"")]
         return replace(self, chunks=chunks)
 
-    @contextmanager
-    def here(self) -> Iterator[str]:
+    @asynccontextmanager
+    async def here(self) -> AsyncIterator[str]:
         """Yield a path at which this node can read the video.
 
         Raises:
@@ -67,25 +69,36 @@ class Upload:
             if self.node != ray.get_runtime_context().get_node_id():
                 raise UploadNotLocalError
             with open(self.path, "rb") as original:
-                yield _path_of(original)
+                yield path_of(original)
             return
         with tempfile.TemporaryFile() as copy:
             for chunk in self.chunks:
-                copy.write(ray.get(chunk))
+                await asyncio.to_thread(copy.write, await chunk)
             copy.flush()
-            yield _path_of(copy)
+            yield path_of(copy)
 
 
-def _path_of(file: IO[bytes]) -> str:
+def path_of(file: IO[bytes]) -> str:
+    """Return a path by which this node's other processes can open a file of ours that has no name."""
     return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
 
-@dataclass(frozen=True)
-class Job:
-    """Asks a decoder for one output of one model, about an upload that has a display name."""
+class ScoreRequest(NamedTuple):
+    """Asks a decoder for one output of one model, about a video that has this `name` for display."""
 
-    upload: Upload
     name: str
     model: str
     output: Output
     options: ScoreOptions = _PLAIN
+
+
+class ClipRequest(NamedTuple):
+    """Asks the encoder for one clip's rows."""
+
+    model: str
+    clip: Clip
+    options: ScoreOptions
+    cost: float
+    """The estimated seconds of CPU of its whole video. The cheapest video's clips go first."""
+    is_alone: bool
+    """Whether it may take all the threads, which wastes CPU but ends sooner."""

@@ -1,0 +1,35 @@
+import socket
+from contextlib import contextmanager
+
+import pytest
+
+from clipgist.serving.refusals import Problem
+
+
+def scores(answer):
+    return [clip["score"] for clip in answer["clips"]]
+
+
+def assert_same(ours, theirs):
+    """Alike in everything, and the scores far within the 0.005 that counts as the same."""
+    assert scores(ours) == pytest.approx(scores(theirs), abs=1e-4)
+    assert [(c["start_s"], c["end_s"]) for c in ours["clips"]] == [
+        (c["start_s"], c["end_s"]) for c in theirs["clips"]
+    ]
+    varying = dict.fromkeys(("clips", "score", "top_moments"))
+    assert ours | varying == theirs | varying
+
+
+def assert_refused(response, status, text):
+    problem = Problem.model_validate(response.json())
+    assert (response.status_code, problem.request_id) == (status, response.headers["x-request-id"])
+    assert text in problem.detail
+
+
+@contextmanager
+def sending(service, body, length=None):
+    """A connection that has posted `body` to /v1/score, as all or as the start of `length` bytes."""
+    head = f"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", service.client.base_url.port), 30) as connection:
+        connection.sendall(head.encode() + body)
+        yield connection
