@@ -15,9 +15,10 @@ from clipgist.encoders import networks
 from clipgist.encoders.weights import EMBED_WEIGHTS, packaged
 from clipgist.errors import UsageError
 from clipgist.settings.highlights import ReelSettings
+from clipgist.synthetic.slides import ORDER, slides
 from tests.conftest import run_inline
 from tests.editing.footage import spans
-from tests.slides import FACE, ORDER, slides, write_slides
+from tests.slides import FACE, write_slides
 from tools.processes import ROOT
 
 FOOTAGE = ("temple", "portrait", "flower")

@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 import clipgist
+from clipgist.synthetic.slides import slides
 from tests import media
 from tests.browser import open_page, overflows
-from tests.slides import slides
 from tools.service import serve
 
 

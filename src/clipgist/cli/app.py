@@ -22,6 +22,7 @@ from clipgist.cli.moments import moments
 from clipgist.cli.output import reporting_errors, say
 from clipgist.cli.predict import predict
 from clipgist.cli.remove import remove
+from clipgist.cli.sample import sample
 from clipgist.cli.score import score
 from clipgist.cli.search import search
 from clipgist.cli.serve import serve
@@ -61,6 +62,7 @@ def _begin(
 
 _COMMANDS: list[Callable[..., None]] = [
     demo,
+    sample,
     fetch,
     extract,
     status,

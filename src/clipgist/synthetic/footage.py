@@ -1,6 +1,6 @@
 """Generates synthetic footage of a walk down a drawn street, for the demo and the tests."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
 
@@ -32,13 +32,19 @@ def write_walk(
     rate: int = 30,
     trees: Trees | None = None,
 ) -> None:
-    """Write a walk as an H.264 MP4 file, atomically. The other arguments are those of `walk_frames`."""
+    """Write a walk as a video file. The other arguments are those of `walk_frames`."""
+    frames = walk_frames(seed=seed, size=size, rate=rate, trees=trees)
+    write_video(path, islice(frames, round(seconds * rate)), size=size, rate=rate)
+
+
+def write_video(path: Path, frames: Iterable[NDArray[np.uint8]], *, size: tuple[int, int], rate: int) -> None:
+    """Write RGB frames of one (width, height) as an H.264 MP4 file, atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(path.name + ".part")
     with open(draft, "wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "g": str(2 * rate)})
         stream.width, stream.height = size
-        for image in islice(walk_frames(seed=seed, size=size, rate=rate, trees=trees), round(seconds * rate)):
+        for image in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
     draft.replace(path)
