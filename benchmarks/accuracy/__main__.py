@@ -18,11 +18,12 @@ OPENING = """\
 # Accuracy
 
 These figures compare clipgist with what real people did. `make bench-accuracy DATA=FOLDER` writes this
-page from the [public data sets](../CONTRIBUTING.md#real-data). The brackets hold 95% intervals, from
-resampling videos or pictures.
+page from the [public data sets](../CONTRIBUTING.md#real-data). The brackets hold 95% intervals, which
+show how far a figure might move on other videos or pictures of the same kind. They come from resampling
+those that were measured.
 
 **TVSum rates importance, which is related to replay but is not replay.** We have no video paired with a
-real most-replayed curve, so how well any model here foretells replay is still unmeasured.
+real most-replayed curve, so how well any model here predicts replay is still unmeasured.
 """
 
 

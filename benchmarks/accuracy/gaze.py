@@ -10,9 +10,10 @@ from benchmarks.accuracy.results import Row, Table, resampled
 from tools.builtin import gaze_data
 
 METHOD = """\
-`clipgist gaze --model builtin:highlights` compares predicted gaze with people's fixations. NSS is the
-mean of the standardised map at the fixations, so a map that knows nothing gets 0. The centre prior is a
-blob in the middle of the picture. """
+`clipgist gaze --model builtin:highlights` compares predicted gaze with people's fixations, which are the
+places where their eyes rested. The measure is normalised scanpath saliency (NSS). It says by how many
+standard deviations the predicted map is above its own mean at the fixations, so a map that knows nothing
+gets 0. The centre prior is a baseline that always predicts a blob in the middle of the picture. """
 OSIE = """\
 OSIE (Xu and others, Journal of Vision 2014) has 700 photographs with the fixations of 15 viewers. The
 last 100 are measured, and played no part in fitting or in any choice."""

@@ -13,10 +13,13 @@ from benchmarks.accuracy.results import Table, mean_row
 METHOD = """\
 TVSum (Song and others, CVPR 2015) has 50 videos, in which 20 people rated every 2 s for importance. The
 copy that was measured has 3 frames a second at 224x224 pixels. `clipgist extract` and `clipgist predict`
-score each video, and Kendall's tau is taken against each rater and then averaged, as is published. Tau is
-1 for the same order and 0 for an unrelated one. The prompts were chosen on 25 of the videos, the `dev`
-half. The other 25, the `test` half, played no part in any choice. Position alone is the mean of the other
-half's ratings at the same share of the way through."""
+score each video. The measure is Kendall's tau, which is 1 if the scores put a video's moments in the same
+order as a rater did, and 0 if the two orders are unrelated. As in published work, it is taken against each
+rater and then averaged.
+
+The model's prompts were chosen on 25 of the videos, called the `dev` half. The other 25, the `test` half,
+played no part in any choice. "Position alone" is a baseline that never sees the picture. It gives each
+moment the mean rating that the `dev` videos have at the same share of their length."""
 
 
 def predicted(store: Path, out: Path, *options) -> pd.DataFrame:

@@ -15,9 +15,12 @@ from tools.builtin.memorability import fit, photographs
 METHOD = """\
 LNSIM (Lu and others, IEEE TIP 2020) has 2,632 outdoor photographs, each with the share of people who
 recognised it when it was shown again. `clipgist extract` encodes them. The model that ships learnt from
-all of them, so here it is fitted again for each of five folds, and scores the fold that it did not see.
-Spearman's correlation is 1 for the same order and 0 for an unrelated one. Two halves of the viewers agree
-at 0.78. The form of the model was chosen on half of these photographs. It has not been measured on video."""
+all of them, so it cannot be tested on them. It is therefore fitted again five times, each time without one
+fifth of the photographs, which it then scores.
+
+The measure is Spearman's correlation, which is 1 if the model puts the photographs in the same order as
+people did, and 0 if the orders are unrelated. One half of the viewers agrees with the other at 0.78. The
+form of the model was chosen on half of these photographs. It has not been measured on video."""
 
 
 def correlation(ours, theirs) -> float:

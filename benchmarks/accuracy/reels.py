@@ -25,12 +25,13 @@ DRAWS = 200
 RATINGS = """\
 `clipgist predict` scores TVSum's `test` half with `builtin:highlights` and no titles, and the planning
 step of `clipgist highlights` chooses up to 15% of each video. The figure is the 20 people's mean rating,
-from 1 to 5, over that time. Each baseline has segments of the same lengths as the reel's, and the random
-one is the mean of 200 draws."""
+from 1 to 5, over the chosen time. Each baseline takes segments of the same lengths as the reel's, and places
+them evenly, at random, or at the opening of the video. The random one is the mean of 200 draws. The last
+three rows give the reel's rating minus each baseline's."""
 CROPS = """\
 Each of the 22 HEVC videos that predicted gaze never saw is cropped as `--aspect 9:16` crops it. A
-fixation is lost in each frame in which it lies outside the crop. The share that is lost is averaged over
-the videos."""
+good crop keeps what people look at, so a fixation counts as lost in each frame in which it lies outside the
+crop. The share that is lost is averaged over the videos, and compared with that of a fixed centre crop."""
 BASELINES = ("evenly spaced segments", "random segments", "the opening")
 
 

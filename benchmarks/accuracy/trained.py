@@ -14,14 +14,15 @@ from clipgist import load_dataset
 FOLDS = 5
 FEWER_VIDEOS = (5, 10, 20)
 METHOD = """\
-TVSum's 50 videos are dealt at random into five folds, with those that share footage kept together. For
-each fold, `clipgist train` learns from the raters' mean on the other four, with its default settings, and
-`clipgist predict` scores the fold. Tau is taken against each rater, as above. How `train` works was
-decided on the `dev` half alone. The target is 0.22, and the goal 0.25. The best published figure that we
-found is 0.211, on other folds."""
+TVSum's 50 videos are divided at random into five groups, called folds, and videos that share footage are
+kept together. For each fold, `clipgist train` learns from the raters' mean on the other four, with its
+default settings, and `clipgist predict` then scores the fold that was left out. Tau is taken against each
+rater, as above. The design of `train` was decided on the `dev` half alone. The project requires a tau of
+0.22, and aims for 0.25. The best published figure that we found is 0.211, on different folds."""
 CURVE_METHOD = """\
-This learning curve has the same folds, but each model learns from only some of the other folds' videos. A
-figure is its tau less that of `builtin:highlights` without titles, on the same video."""
+The next table shows how many labelled videos it takes to beat the built-in model. The folds are the same,
+but each model learns from only some of the other folds' videos. Each figure is the trained model's tau minus
+that of `builtin:highlights` without titles, on the same videos."""
 
 
 def held_out_taus(store: Path, rated: dict[str, pd.DataFrame], count: int | None, *options) -> pd.Series:
