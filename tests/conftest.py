@@ -46,7 +46,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_data") and not REAL_VIDEOS.is_dir():
-        pytest.skip("no real data: set CLIPGIST_TEST_DATA to a folder that holds videos/ and heatmaps/")
+        pytest.skip("set CLIPGIST_TEST_DATA to a folder of real data: see CONTRIBUTING.md#test-data")
 
 
 @pytest.fixture(scope="session")

@@ -35,7 +35,7 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kuberay(server):
     if not (files := sorted((REAL_DATA / "kuberay").glob("ray.io_*.yaml*"))):
-        pytest.skip("needs KubeRay's definitions in $CLIPGIST_TEST_DATA/kuberay")
+        pytest.skip("needs KubeRay's definitions in $CLIPGIST_TEST_DATA: see CONTRIBUTING.md#test-data")
     texts = [(gzip.open if file.suffix == ".gz" else open)(file, "rt").read() for file in files]
     assert server.kubectl("create", "--filename=-", input="\n---\n".join(texts))[0] == 0
     assert server.kubectl("wait", "--for=condition=Established", "crd", "--all")[0] == 0
