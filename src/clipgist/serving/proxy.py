@@ -15,7 +15,7 @@ ENVIRONMENT = {PROXY_MIDDLEWARE_VARIABLE: f"{__name__}.middleware"}
 
 
 def middleware() -> list[Middleware]:
-    """Return the proxy's middleware. Serve calls this when the proxy starts."""
+    """Return the proxy's middleware, innermost first. Serve calls this when the proxy starts."""
     return [
         Middleware(_JsonErrorsMiddleware),
         Middleware(ProxyFlowControl),
