@@ -1,57 +1,130 @@
-"""Time and driver memory at the paper's size and at a tenth of it.
+"""The parts that the paper's corpus makes, and the driver's rate and memory while it writes them.
 
-Usage: python -m benchmarks.scale [CLIPS...], where the numbers pick some of the runs.
+Usage: python -m benchmarks.scale
+
+The real ledger and writer get made-up results, in Ray's blocks. The commits follow a clock on which the
+results come as fast as 64 cores deliver them at 360p. The grids of `frames` would fill 40 GB, so their rate
+is from 2,000 clips, and for the whole corpus their pages are left as holes in the files.
 """
 
-import sys
+import io
+import os
+import resource
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
-import pyarrow.parquet as pq
-
-from benchmarks.footage import folder_of, looped
-from clipgist.synthetic.footage import write_walk
+from clipgist import open_store, storage
+from clipgist.encoders.weights import GRID_WEIGHTS
+from clipgist.features.base import Feature
+from clipgist.features.embed import Embed
+from clipgist.features.frames import Frames
+from clipgist.features.gist import Gist
+from clipgist.pipeline import stages
+from clipgist.settings.extract import PAPER_WINDOWS
 from tools.isolation import isolated
-from tools.usage import measure
+from tools.made_up_run import MadeUpRun, Results
+
+CORPUS = [826] * 55 + [825] * 6
+CLIPS_A_SECOND = 355
+TIMED_GRID_CORPUS = [100] * 20
+# A row's pages are larger than this, and the other pieces of a part of `frames` are smaller.
+PAGES_BYTES = range(20_000, 80_000)
 
 
-def long_videos(folder: Path, seed: Path, *, videos: int, clips: int) -> Path:
-    counts = [clips // videos + (number < clips % videos) for number in range(videos)]
-    made = {count: looped(seed, folder / f"{count}.mp4", 5 * count + 5) for count in set(counts)}
-    return folder_of(folder / "videos", [made[count] for count in counts])
+class Case(NamedTuple):
+    name: str
+    feature: Feature
+    clips_a_block: int
+    windows: str = "full"
 
 
-def ready_cut(folder: Path, seed: Path, *, videos: int, clips: int) -> Path:
-    return folder_of(folder / "videos", [looped(seed, folder / "clip.mp4", 10)] * videos)
+CASES = [
+    Case("`gist`", Gist(), 32),
+    Case("`gist`, nine windows", Gist(), 3, ",".join(PAPER_WINDOWS)),
+    Case("`embed`", Embed(), 12),
+    Case("`frames`", Frames(*GRID_WEIGHTS, 15), 2),
+]
+
+
+class Blocks:
+    """Carries results in blocks, as Ray does, and counts the CPU time that would be the workers'."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.workers_seconds = 0.0
+
+    def __call__(self, results: Results) -> Results:
+        while True:
+            began = time.thread_time()
+            block = stages.pack(islice(results, self.size))
+            self.workers_seconds += time.thread_time() - began
+            if not block.num_rows:
+                return
+            yield from stages.unpack(block)
+
+
+class HollowFile(io.BufferedWriter):
+    """Leaves a hole in place of each row's pages. Sizes, keys and footers stay true."""
+
+    def write(self, data: bytes) -> int:
+        if len(data) in PAGES_BYTES and not data.endswith(b"PAR1"):
+            self.seek(len(data), os.SEEK_CUR)
+            return len(data)
+        return super().write(data)
+
+
+def clips_a_cpu_second(case: Case, corpus: list[int], store: Path) -> float:
+    run = MadeUpRun(case.feature, corpus, rate=CLIPS_A_SECOND, windows=case.windows)
+    blocks = Blocks(case.clips_a_block)
+    began = time.process_time()
+    run.write(store, blocks)
+    return sum(corpus) / (time.process_time() - began - blocks.workers_seconds)
+
+
+def write_hollow(case: Case, store: Path) -> None:
+    open_draft = storage.open_draft
+    with patch.object(storage, "open_draft", lambda staging: HollowFile(open_draft(staging).detach())):
+        MadeUpRun(case.feature, CORPUS, rate=CLIPS_A_SECOND).write(store)
+
+
+def measure(case: Case) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        location = Path(folder, "store")
+        if case.feature.stored_grid:
+            rate = clips_a_cpu_second(case, TIMED_GRID_CORPUS, Path(folder, "timed"))
+            write_hollow(case, location)
+        else:
+            rate = clips_a_cpu_second(case, CORPUS, location)
+        began = time.process_time()
+        store = open_store(location)
+        stored = store.stored(images=False)
+        rerun_seconds = time.process_time() - began
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        if len(stored) != len(CORPUS) or store.table("clips", ["clip_number"]).num_rows != sum(CORPUS):
+            raise SystemExit(f"the store of {case.name} does not have each clip once")
+        sizes = [entry.size / 1e6 for entry in storage.walk(f"{location}/{case.feature.kind}")]
+    return (
+        f"| {case.name} | {sum(sizes) / 1000:.2f} GB | {len(sizes)} "
+        f"| {sum(sizes) / len(sizes):,.0f} MB | {max(sizes):,.0f} MB "
+        f"| {rate:,.0f} | {peak_mb:.0f} MB | {rerun_seconds:.1f} s |"
+    )
 
 
 def main() -> None:
-    print("| Files | Clips | Time | CPU time | CPU time a clip | Driver's peak memory | Parquet parts |")
-    print("|---|---|---|---|---|---|---|")
-    for make, videos, clips in (
-        (ready_cut, 500, 500),
-        (long_videos, 6, 5038),
-        (long_videos, 61, 50380),
-        (ready_cut, 5000, 5000),
-    ):
-        if sys.argv[1:] and str(clips) not in sys.argv[1:]:
-            continue
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_walk(folder / "seed.mp4", seconds=60, size=(64, 36), rate=5)
-            source = make(folder, folder / "seed.mp4", videos=videos, clips=clips)
-            usage = measure(["clipgist", "extract", source, "--out", folder / "store"], every=3)
-            ids = pq.read_table(folder / "store/gist", columns=["clip_id"])["clip_id"].to_pylist()
-            if not len(ids) == len(set(ids)) == clips:
-                raise SystemExit(
-                    f"wanted {clips} clips, and got {len(ids)}, {len(set(ids))} of them distinct"
-                )
-            print(
-                f"| {videos:,} | {clips:,} | {usage.seconds:,.0f} s | {usage.cpu_seconds:,.0f} s "
-                f"| {usage.cpu_seconds / clips * 1000:.0f} ms | {usage.driver_mb:.0f} MB "
-                f"| {len(list((folder / 'store/gist').iterdir()))} |",
-                flush=True,
-            )
+    print(
+        f"| {sum(CORPUS):,} clips | Size | Parts | Mean part | Largest part "
+        "| Clips a second of the driver's CPU | Driver's peak memory | A rerun reads the keys in |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for row in pool.map(measure, CASES):
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 REAL_DATA = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 REAL_VIDEOS = REAL_DATA / "videos"
-SLOWEST = ("tests/serving/", "tests/pipeline/", "tests/test_plugin.py", "tests/store/test_object_storage.py")
+SLOWEST = ("tests/serving/", "tests/pipeline/", "tests/test_plugin.py", "tests.buckets.py")
 
 
 def pytest_configure(config):

@@ -1,10 +1,14 @@
 """Reading a store as its users do, without clipgist."""
 
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
 
+from clipgist import storage
 from tests.references import cosine
 
 
@@ -34,6 +38,23 @@ def assert_same(store, expected):
         ("videos", ("video_id", "status", "reason", "duration_s")),
     ):
         assert rows(store, table, *columns) == rows(expected, table, *columns)
+
+
+@contextmanager
+def disk_full_after(writes):
+    """Lets this many files be put in place, and refuses the rest."""
+    made = count()
+
+    def limited(put):
+        def put_until_full(*arguments, **options):
+            if next(made) >= writes:
+                raise OSError(28, "No space left on device")
+            put(*arguments, **options)
+
+        return put_until_full
+
+    with patch.multiple(storage, put=limited(storage.put), put_draft=limited(storage.put_draft)):
+        yield
 
 
 def snapshot(store):

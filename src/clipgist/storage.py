@@ -6,16 +6,18 @@ is a location too, which can only be read.
 
 import errno
 import io
+import mmap
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
-from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from clipgist.errors import UsageError
 from clipgist.in_memory import MemoryFile
@@ -371,6 +373,43 @@ def delete_folder(folder: str) -> None:
                 system.delete_dir(path)
         else:
             shutil.rmtree(folder)
+
+
+def open_draft(staging: str) -> IO[bytes]:
+    """Open a new file for `put_draft`: in the folder `staging`, or a temporary one if that is in a bucket."""
+    if is_remote(staging):
+        return tempfile.TemporaryFile()
+    os.makedirs(staging, exist_ok=True)
+    return open(os.path.join(staging, uuid.uuid4().hex), "wb")
+
+
+def put_draft(location: str, draft: IO[bytes]) -> None:
+    """Do as `put` with a file from `open_draft`, which is not empty and may be too large for memory."""
+    draft.flush()
+    if is_remote(location):
+        with _MappedFile(draft.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            put(location, cast(IO[bytes], mapped), staging="")
+        return
+    os.fsync(draft.fileno())
+    os.makedirs(os.path.dirname(location), exist_ok=True)
+    os.replace(draft.name, location)
+
+
+def discard_draft(draft: IO[bytes]) -> None:
+    """Close a file from `open_draft`, and delete it unless it has been put in place."""
+    with suppress(OSError):  # Closing writes what is buffered, which a full disk refuses.
+        draft.close()
+    if isinstance(draft.name, str):
+        delete(draft.name)
+
+
+class _MappedFile(mmap.mmap):
+    """Reads a file with no chance of an exception, on which Arrow would publish the start of an upload."""
+
+    def read(self, n: int | None = None) -> bytes:
+        data = super().read(n)
+        self.madvise(mmap.MADV_DONTNEED)  # What has been read would otherwise count as this process's memory.
+        return data
 
 
 def delete(location: str) -> None:

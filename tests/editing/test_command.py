@@ -11,8 +11,8 @@ import clipgist
 from clipgist import UsageError, VideoError, load_model, storage
 from clipgist.editing import planning
 from clipgist.editing.source import measure_frames
+from tests.buckets import reaching, upload
 from tests.editing.footage import film, number_of, numbered, shot, watch
-from tests.store.test_object_storage import reaching, upload
 from tests.stores import snapshot
 from tools.gcs import gcs_server
 from tools.processes import invoke

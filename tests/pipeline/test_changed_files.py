@@ -4,17 +4,16 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from itertools import count
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import clipgist
-from clipgist import ClipgistError, UsageError, storage
+from clipgist import ClipgistError, UsageError
 from clipgist.inputs import content
 from tests.media import street, write
-from tests.stores import rows, snapshot
+from tests.stores import disk_full_after, rows, snapshot
 from tests.test_released import RELEASED
 from tools.processes import invoke
 from tools.synthetic import info
@@ -186,21 +185,12 @@ def test_a_download_that_is_completed_keeps_its_labels(run, videos, store, tmp_p
     assert rows(store, "labels", "video_id", "score") == [("a", 0.5), ("a", 0.5), ("b", 0.7)]
 
 
-def test_imported_vectors_follow_swapped_files_through_failed_runs(filled, run, videos, store, monkeypatch):
+def test_imported_vectors_follow_swapped_files_through_failed_runs(filled, run, videos, store):
     (videos / "a.mp4").rename(videos / "spare")
     (videos / "b.mp4").rename(videos / "a.mp4")
     (videos / "spare").rename(videos / "b.mp4")
-    put = storage.put
     for allowed in range(1, 4):
-        writes = count()
-
-        def put_until_full(*arguments, writes=writes, allowed=allowed, **options):
-            if next(writes) >= 4 * allowed - 1:
-                raise OSError(28, "No space left on device")
-            put(*arguments, **options)
-
-        with monkeypatch.context() as patch, suppress(ClipgistError):
-            patch.setattr(storage, "put", put_until_full)
+        with disk_full_after(4 * allowed - 1), suppress(ClipgistError):
             run()
     run()
     assert imported(store) == [("a@0.000", [2.0]), ("b@0.000", [0.0]), ("b@2.000", [1.0])]

@@ -3,17 +3,15 @@
 import resource
 import tempfile
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from random import Random
-from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clipgist import ClipgistError, storage
+from clipgist import ClipgistError
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec
 from clipgist.features.gist import Gist
 from clipgist.inputs.identity import InputFile
@@ -24,7 +22,7 @@ from clipgist.store.variants import name_variants
 from clipgist.store.writer import open_writer
 from clipgist.video.flags import Flags
 from clipgist.video.spans import SECOND
-from tests.stores import rows, vectors
+from tests.stores import disk_full_after, rows, vectors
 
 
 def results(chunk, spec, version):
@@ -43,15 +41,8 @@ def results(chunk, spec, version):
 def run(store, versions, windows, random, *, writes=999, loss=0.0):
     """One run, with results shuffled and some lost, on a disk that fills up after `writes` writes."""
     chosen = ExtractSettings(sources="-", out="-", windows=windows)
-    put, made = storage.put, count()
-
-    def failing_put(*args, **options):
-        if next(made) >= writes:
-            raise OSError(28, "No space left on device")
-        put(*args, **options)
-
     with (
-        patch.object(storage, "put", failing_put),
+        disk_full_after(writes),
         open_writer(str(store), card_for(chosen), print) as writer,
     ):
         spec = ExtractionSpec.of(chosen, name_variants(writer, {"gist": Gist()}, print))
@@ -68,7 +59,7 @@ def run(store, versions, windows, random, *, writes=999, loss=0.0):
             if random.random() >= loss:
                 ledger.receive(item)
             if random.random() < 0.3:
-                ledger.commit()
+                ledger.commit(wait=random.random() < 0.5)
         ledger.commit()
         return list(ledger.unfinished)
 

@@ -3,8 +3,8 @@
 import clipgist
 from clipgist import storage
 from clipgist.inputs.manifest import read_manifest
+from tests.buckets import reaching
 from tests.media import street, write
-from tests.store.test_object_storage import reaching
 from tests.stores import rows
 from tools.gcs import gcs_server
 

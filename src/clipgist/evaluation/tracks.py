@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from clipgist.arrays import Indices, Mask
 from clipgist.extraction.spec import CLIPS
-from clipgist.store.reader import Store, rows_of
+from clipgist.store.part_files import rows_of
+from clipgist.store.reader import Store
 from clipgist.store.schemas import FINGERPRINT
 from clipgist.video.fingerprint import CELLS, EDGE_FRAMES, SLOT
 from clipgist.video.spans import SECOND

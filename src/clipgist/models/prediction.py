@@ -28,10 +28,11 @@ from clipgist.settings.base import PathLike
 from clipgist.settings.builtin import HIGHLIGHTS
 from clipgist.settings.corpus import REPLAY_TARGETS, Target
 from clipgist.store.card import clip_differences
-from clipgist.store.curves import Curves, read_heatmaps
+from clipgist.store.curves import Curves, curve_titles, curve_types
 from clipgist.store.output_kinds import PREDICTIONS, VIDEO_PREDICTIONS
 from clipgist.store.outputs import OutputFile, claim_file
-from clipgist.store.reader import Store, open_store, rows_of
+from clipgist.store.part_files import rows_of
+from clipgist.store.reader import Store, open_store
 from clipgist.store.schemas import CLIP_COLUMNS
 from clipgist.tables.writing import to_csv
 from clipgist.video.flags import Flags
@@ -174,8 +175,7 @@ def target_for(store: Store, card: ModelCard) -> Target:
         return default_target(store, replay_first=True)
     # Raw retention is mostly decay, which only a model that learnt from such curves can be asked to follow.
     if card.target in REPLAY_TARGETS and "retention" not in card.trained_on.curve_types:
-        types = {stored.heatmap.curve_type for stored in read_heatmaps(store).values()}
-        return "lift" if "retention" in types else card.target
+        return "lift" if "retention" in curve_types(store) else card.target
     return card.target
 
 
@@ -183,7 +183,7 @@ def _queries(store: Store, model: Model, query: str | None, video_ids: NDArray[A
     """Return what to look for in each clip: the query, or without one the title of its video."""
     if query is not None:
         return np.full(len(video_ids), model.options(query=query).query, object)
-    titles = {video_id: stored.heatmap.title for video_id, stored in read_heatmaps(store).items()}
+    titles = curve_titles(store)
     queries = {
         file.video_id: model.title_query(storage.absolute(file.source), titles.get(file.video_id))
         for file in store.inputs()

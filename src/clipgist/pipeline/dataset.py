@@ -15,12 +15,15 @@ from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChu
 from clipgist.pipeline import stages
 from clipgist.pipeline.failures import describe_loss, keep_logs
 from clipgist.pipeline.resources import Resources
+from clipgist.store.splicing import is_spliced
 from clipgist.video.shrink import CROPPED
 
 _IMAGE_BYTES = CROPPED * CROPPED * 3 * 2
 _QUESTION_BYTES = 2 << 20
 # Batches with a keywords actor at once. As one's clips end, the next one's take their places.
 _KEYWORD_BATCHES = 4
+# A GPU makes grids many times faster than one thread turns them into Parquet pages.
+_PAGE_THREADS = 8
 # A language model may be downloaded and compiled before any block moves, so Ray waits this much longer.
 _SLOW_START = 4
 
@@ -53,11 +56,11 @@ def run_tasks(
         if spec.features_at("encoder"):
             dataset = dataset.map_batches(
                 stages.EncodeStage,
-                fn_constructor_args=(spec,),
+                fn_constructor_args=(spec, resources.encoder_threads),
                 batch_size=clips_a_batch if resources.encoder_gpus else None,
                 num_cpus=resources.encoder_cpus,
                 num_gpus=resources.encoder_gpus,
-                **_pool(resources.max_encoders, resources.encoder_threads),
+                **_pool(resources.max_encoders, _encoder_calls(spec, resources)),
             )
         if keyword_pool := resources.keyword_pool:
             dataset = dataset.map_batches(
@@ -97,6 +100,12 @@ def _standstill(resources: Resources, seconds: float) -> InterruptedRoundError:
         f"no clip was finished in {seconds / 60:.3g} minutes. Other jobs may hold the cluster's CPUs or "
         f"GPUs, as `ray status` would show. Ray's logs are in {keep_logs()}"
     )
+
+
+def _encoder_calls(spec: ExtractionSpec, resources: Resources) -> int:
+    """Return how many batches an encoder actor works on at once."""
+    makes_pages = any(map(is_spliced, spec.features_at("encoder").values()))
+    return _PAGE_THREADS if makes_pages and resources.encoder_gpus else resources.encoder_threads
 
 
 def _pool(most: int | None, calls: int) -> dict[str, Any]:

@@ -25,16 +25,11 @@ from clipgist.pipeline.tasks import FileWork, plan_tasks, size_up
 from clipgist.progress import Progress
 from clipgist.settings.extract import ExtractSettings
 from clipgist.settings.keywords import gpus_per_engine
+from clipgist.store.commits import CommitSchedule
 from clipgist.store.ledger import Ledger
 from clipgist.video.process import decoder_pool
 
 _FRUITLESS_ROUNDS = 3
-# Commits come often at first, so that a short run loses little, and then seldom, so that parts are few.
-_FIRST_COMMIT_SECONDS = 2
-_COMMIT_SHARE = 0.25
-_LONGEST_COMMIT_SECONDS = 120
-_ROWS_A_COMMIT = 2048
-_BYTES_A_COMMIT = 32 << 20
 # After this many failed requests running, the fault is the server's and not a clip's.
 _FAILURES_RUNNING = 64
 _RECOUNT_SECONDS = 10
@@ -63,7 +58,7 @@ class Rounds:
         self._estimates = estimates
         self._progress = progress
         self._clock = clock
-        self._began = self._committed = time.monotonic()
+        self._schedule = CommitSchedule()
 
     def run(self) -> None:
         """Run rounds until every file is finished or has failed."""
@@ -148,7 +143,8 @@ class Rounds:
                 self._clock.add_result(item.seconds)
                 with self._clock.timing(WRITING):
                     ledger.receive(item)
-                    self._commit_if_due()
+                    if self._schedule.take_turn(ledger.uncommitted_bytes):
+                        ledger.commit(wait=False)
                 # The total was an estimate, and comes true as files finish.
                 settled = min(expected[item.file_id], 1) if isinstance(item, Clip) else 0
                 settled = settled if item.file_id in ledger.unfinished else expected[item.file_id]
@@ -188,14 +184,3 @@ class Rounds:
                     f"{_FAILURES_RUNNING} requests for keywords failed running. The last: {row['reason']}\n"
                     "Finished work is kept: the same command goes on from here."
                 )
-
-    def _commit_if_due(self) -> None:
-        now = time.monotonic()
-        interval = min(
-            max((now - self._began) * _COMMIT_SHARE, _FIRST_COMMIT_SECONDS), _LONGEST_COMMIT_SECONDS
-        )
-        rows = self._ledger.uncommitted_rows
-        size = self._ledger.uncommitted_bytes
-        if now - self._committed >= interval or rows >= _ROWS_A_COMMIT or size >= _BYTES_A_COMMIT:
-            self._ledger.commit()
-            self._committed = now

@@ -5,6 +5,7 @@ A row holds one pickled clip or report. A stage never raises, since Ray would ta
 
 import logging
 import pickle
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ from clipgist.extraction.encoding import LanguageModelPool, encode_clips, load_e
 from clipgist.extraction.guarded import guarded_decode
 from clipgist.extraction.spec import Clip, ExtractionSpec
 from clipgist.pipeline.failures import keep_to_given_gpus
+from clipgist.store.splicing import with_pages
 from clipgist.video.process import DecoderProcess
 
 _child = DecoderProcess()
@@ -96,13 +98,23 @@ def _explain(error: Exception) -> str:
 
 
 class EncodeStage(_Pooled):
-    """Runs the encoders. Each call has one thread, since calls side by side waste less than threads do."""
+    """Runs the encoders. Each call has one thread, since calls side by side waste less than threads do.
 
-    def __init__(self, spec: ExtractionSpec) -> None:
+    At most `at_once` calls use the encoders. Any others meanwhile turn large rows into Parquet pages.
+    """
+
+    def __init__(self, spec: ExtractionSpec, at_once: int = 1) -> None:
+        turns = threading.Semaphore(at_once)
+
+        def encode(clips: list[Clip]) -> list[Clip]:
+            with turns:
+                encoded = encode_clips(clips)
+            return [with_pages(clip, spec.features) for clip in encoded]
+
         def load() -> _Encode:
             networks.use_threads(1)
             load_encoders(spec, "encoder")
-            return encode_clips
+            return encode
 
         super().__init__("encoder", load)
 

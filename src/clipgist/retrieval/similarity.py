@@ -18,7 +18,8 @@ from clipgist import storage
 from clipgist.arrays import Floats, Indices
 from clipgist.cpus import cores
 from clipgist.features.base import OK, Feature, split_pathway, steps_of
-from clipgist.store.reader import Store, read_batches
+from clipgist.store.part_files import read_batches
+from clipgist.store.reader import Store, in_window
 from clipgist.store.schemas import IMPORTED, number_column
 from clipgist.store.vectors import Matrix, as_array
 from clipgist.video.spans import SECOND, microseconds
@@ -76,12 +77,11 @@ class PathwayRows:
         """Return the unit vector of each row of the one clip in a table, in order of time."""
         file_id = clip["file_id"][0]
         [first], [stop] = self._number_ranges(clip)
+        where = {"file_id": pa.array([file_id]), self._number: pa.array(range(first, stop), pa.int32())}
         found: list[tuple[int, Matrix]] = []
         for location, file_ids in self._files_by_part.items():
-            for batch in self._batches(location) if pc.index(file_ids, file_id).as_py() >= 0 else ():
-                numbers = batch[self._number].to_numpy()
-                in_file = pc.equal(batch["file_id"], file_id).to_numpy()
-                if rows := batch.filter(in_file & (first <= numbers) & (numbers < stop)):
+            if pc.index(file_ids, file_id).as_py() >= 0:
+                for rows in self._batches(location, **where):
                     found += zip(rows[self._number].to_pylist(), unit(self._vectors(rows)), strict=True)
         found.sort(key=lambda row: row[0])
         return [vector for _, vector in found if np.isfinite(vector).all()]
@@ -132,10 +132,12 @@ class PathwayRows:
         order = usable[np.argsort(keys[usable], kind="stable")]
         return keys[order], cosines[order], times_s[order]
 
-    def _batches(self, location: str) -> Iterator[pa.Table]:
+    def _batches(self, location: str, **where: pa.Array) -> Iterator[pa.Table]:
         columns = ["file_id", self._number, "features", *{"time_s"}.intersection(self._columns)]
         batch_rows = _GRIDS_AT_ONCE if self.feature and self.feature.stored_grid else _ROWS_AT_ONCE
-        return filter(len, read_batches(location, columns, batch_rows, window=self._window))
+        return filter(
+            len, read_batches(location, columns, batch_rows, where={**where, **in_window(self._window)})
+        )
 
     def _vectors(self, rows: pa.Table) -> Matrix:
         values = as_array(rows["features"])

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from clipgist.labels.annotation import DEV, LONG, SHORT, TEST, TRAIN, VAL, Annotation
-from clipgist.store.reader import Store, rows_of
+from clipgist.store.part_files import rows_of
+from clipgist.store.reader import Store
 from clipgist.store.schemas import CAPTIONS, RESPONSES, SCHEMAS, SCORES, SPLITS
 from clipgist.store.writer import Writer
 

@@ -10,7 +10,8 @@ from clipgist import storage
 from clipgist.extraction.outcome import OK
 from clipgist.inputs.identity import InputFile, resolve_blacklist
 from clipgist.messages import abbreviate_list, plural
-from clipgist.store.reader import Store, read_part, rows_of
+from clipgist.store.part_files import read_part, rows_of
+from clipgist.store.reader import Store
 from clipgist.store.writer import Writer
 from clipgist.video.spans import FOREVER, SECOND, Span, clock, microseconds
 

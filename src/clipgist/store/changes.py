@@ -16,7 +16,8 @@ from clipgist.inputs.content import digest_of
 from clipgist.inputs.downloads import download_of
 from clipgist.inputs.identity import InputFile, sample_of
 from clipgist.messages import abbreviate_list, plural
-from clipgist.store.reader import Store, read_part, rows_of
+from clipgist.store.part_files import read_part, rows_of
+from clipgist.store.reader import Store
 from clipgist.store.rows import clip_columns
 from clipgist.store.schemas import CLIP_COLUMNS, HEATMAPS, IMPORTED
 from clipgist.store.writer import ALL_CLIPS, Writer

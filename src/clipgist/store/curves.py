@@ -13,7 +13,8 @@ from clipgist.labels.heatmap import Heatmap, Length, Mismatch
 from clipgist.labels.lift import lift_of, lift_over, with_trends
 from clipgist.settings.corpus import REPLAY_TARGETS, VIDEO_TARGETS
 from clipgist.store.annotations import read_scores
-from clipgist.store.reader import Store, rows_of
+from clipgist.store.part_files import rows_of, tuples_of
+from clipgist.store.reader import Store
 from clipgist.store.schemas import CLIP_COLUMNS, HEATMAPS, LABELS, SCHEMAS
 
 # The column of `heatmaps/` that holds each stored field of a heatmap.
@@ -54,6 +55,17 @@ def read_heatmaps(store: Store) -> dict[str, StoredHeatmap]:
         }
         attached[row["video_id"]] = StoredHeatmap(Heatmap(**values), row["sidecar"], row["on_mismatch"])
     return complete(attached)
+
+
+def curve_types(store: Store) -> set[str]:
+    """Return the types of a store's curves. The curves are read only if the store does not record those."""
+    types = set(store.table(HEATMAPS, ["curve_type"])["curve_type"].to_pylist())
+    return {entry.heatmap.curve_type for entry in read_heatmaps(store).values()} if None in types else types
+
+
+def curve_titles(store: Store) -> dict[str, str | None]:
+    """Return the title that came with each video's curve, by video id."""
+    return dict(tuples_of(store.table(HEATMAPS, ["video_id", "title"])))
 
 
 def complete(attached: Mapping[str, StoredHeatmap]) -> dict[str, StoredHeatmap]:

@@ -11,7 +11,7 @@ from clipgist.inputs.content import stamp_of
 from clipgist.inputs.identity import source_of
 from clipgist.inputs.sources import ListedFile
 from clipgist.messages import plural
-from clipgist.store.reader import read_part
+from clipgist.store.part_files import read_part
 from clipgist.store.writer import Writer
 
 DIGESTS = "digests.parquet"

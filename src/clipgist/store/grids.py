@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from clipgist.errors import UsageError
 from clipgist.features.base import Feature
 from clipgist.messages import plural
-from clipgist.store.reader import Store, read_part
+from clipgist.store.part_files import read_groups
+from clipgist.store.reader import Store
 from clipgist.store.vectors import as_array
 from clipgist.video.sampling import Sampling
 
@@ -49,18 +51,17 @@ def frames_table(store: Store, named: Sequence[str], segments: int) -> str:
 
 
 def stored_grids(store: Store, name: str, clip_ids: Collection[str]) -> Iterator[tuple[str, Grids]]:
-    """Yield the grids of those clips that have any, in the store's order. One part is in memory at a time."""
-    wanted = set(clip_ids)
+    """Yield the grids of those clips that have any, in the store's order, from a row group at a time."""
     shape = store.variants[name].stored_grid
     assert shape
-    for location, keys in store.parts(name, ["clip_id"]) if wanted else ():
-        if wanted.isdisjoint(keys["clip_id"].to_pylist()):
-            continue
-        part = read_part(location, ["clip_id", "position", "features"])
-        ids = np.array(part["clip_id"].to_pylist())
-        positions = part["position"].to_numpy()
-        values = as_array(part["features"]).reshape(-1, *shape)
-        # A commit holds whole clips.
-        for clip_id in filter(wanted.__contains__, dict.fromkeys(ids.tolist())):
+    locations = store.part_locations(name) if len(clip_ids) else []
+    columns = ["clip_id", "position", "features"]
+    wanted = pa.array(list(clip_ids), pa.string())
+    for _, group in read_groups(locations, columns, where={"clip_id": wanted}, at_once=1):
+        ids = np.array(group["clip_id"].to_pylist())
+        positions = group["position"].to_numpy()
+        values = as_array(group["features"]).reshape(-1, *shape)
+        # A row group holds whole clips.
+        for clip_id in dict.fromkeys(ids.tolist()):
             rows = np.flatnonzero(ids == clip_id)
             yield clip_id, values[rows[positions[rows].argsort()]]

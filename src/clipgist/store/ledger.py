@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clipgist.extraction.outcome import FAILED, OK, PARTIAL
 from clipgist.extraction.spec import CLIPS, IMAGES, ChunkResult, Clip, ExtractionSpec, Output, VideoChunk
@@ -52,13 +52,11 @@ class Ledger:
         self._writer = writer
         self._spec = spec
         self._files = {file.file_id: file for file in files}
-        self._rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self._replaced: set[str] = set()
         self._chunks: Counter[str] = Counter()
         self._arrivals: dict[str, _Arrivals] = {}
         self._unanswered: defaultdict[str, dict[int, tuple[str, str]]] = defaultdict(dict)
         self.new_clips = 0
-        self.uncommitted_bytes = 0
         self.changes = apply_changes(writer, spec.grid, known, files)
         for name in spec.features_at():
             writer.drop_unanswered(name, self._files)
@@ -70,9 +68,9 @@ class Ledger:
         self.unfinished = dict.fromkeys(file_id for file_id in self._files if self._lacks(file_id, spec))
 
     @property
-    def uncommitted_rows(self) -> int:
-        """How many rows the next commit will write."""
-        return sum(map(len, self._rows.values()))
+    def uncommitted_bytes(self) -> int:
+        """Roughly how large the parts of the next commit are."""
+        return self._writer.uncommitted_bytes
 
     def needed(self) -> ExtractionSpec:
         """Return the spec, less what no unfinished file lacks. A row in `clips` is always needed."""
@@ -113,15 +111,13 @@ class Ledger:
         """Record that a file cannot be read."""
         self._finish(file_id, [ChunkResult(file_id, error=reason)])
 
-    def commit(self) -> None:
-        """Write the rows that have arrived since the last commit."""
-        # Taken first, so that rows are never written again after a commit that was cut short.
-        rows, self._rows = self._rows, defaultdict(list)
-        self.uncommitted_bytes = 0
-        replaced, self._replaced = self._replaced, set()
-        if replaced:
-            self._writer.drop_videos(replaced)
-        self._writer.commit(rows)
+    def commit(self, *, wait: bool = True) -> None:
+        """Publish the rows that have arrived since the last commit. Without `wait`, in the background."""
+        if self._replaced:
+            self._writer.wait()
+            self._writer.drop_videos(self._replaced)
+            self._replaced = set()
+        self._writer.commit(wait=wait)
 
     def problems(self) -> list[Problem]:
         """Return this run's files that are partial or failed."""
@@ -164,8 +160,7 @@ class Ledger:
             is_new(Output(IMAGES, window), clip.number)
         for (output, number), rows in clip_rows(self._files[clip.file_id], clip, self._spec.features).items():
             if is_new(output, number):
-                self._rows[output.table] += rows
-                self.uncommitted_bytes += sum(row["features"].nbytes for row in rows if "features" in row)
+                self._writer.add(output.table, rows)
                 if reason := rows[0].get("reason"):
                     self._unanswered[clip.file_id][clip.number] = (kind_of(output.table), reason)
         self.new_clips += 1
@@ -179,4 +174,4 @@ class Ledger:
             if old:
                 self._replaced.add(file_id)
             self._verdicts[file_id] = verdict
-            self._rows[VIDEOS].append(row)
+            self._writer.add(VIDEOS, [row])

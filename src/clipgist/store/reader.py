@@ -3,25 +3,22 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from clipgist import storage
-from clipgist.errors import ClipgistError, UsageError
+from clipgist.errors import UsageError
 from clipgist.extraction.spec import CLIPS, IMAGES, Output
 from clipgist.features.base import OK, Feature
 from clipgist.features.registry import read_features
 from clipgist.inputs.identity import InputFile
 from clipgist.messages import strerror
 from clipgist.store.card import CARD, Card, read_card
+from clipgist.store.part_files import AT_ONCE, Where, read_groups, read_part, rows_of, tuples_of
 from clipgist.store.schemas import (
     FINGERPRINT,
     IMPORTED,
@@ -36,8 +33,6 @@ from clipgist.video.sampling import Steps
 from clipgist.video.spans import Span, microseconds
 
 INPUTS = "inputs.parquet"
-_PARTS_AT_ONCE = 8
-_BUFFER_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -170,13 +165,20 @@ class Store:
     def parts(
         self, name: str, columns: Sequence[str], *, window: str | None = None
     ) -> Iterator[tuple[str, pa.Table]]:
-        """Yield each file of a table, after its location."""
+        """Yield a table's rows piece by piece, each after the location of its file.
+
+        A piece is a whole file. With `features`, which can fill a gigabyte of one, it is a row group.
+        """
         files = self.part_locations(name)
-        holds_grids = "features" in columns and name in self.variants and self.variants[name].stored_grid
-        at_once = 1 if holds_grids else _PARTS_AT_ONCE
+        where = in_window(window)
+        if "features" in columns:
+            holds_grids = name in self.variants and self.variants[name].stored_grid
+            yield from read_groups(files, columns, where=where, at_once=1 if holds_grids else AT_ONCE)
+            return
+        at_once = AT_ONCE if storage.is_remote(self.location) else 1
         for start in range(0, len(files), at_once):
             some = files[start : start + at_once]
-            tables = storage.for_each(lambda part: read_part(part, columns, window=window), some)
+            tables = storage.for_each(lambda part: read_part(part, columns, where=where), some)
             yield from zip(some, tables, strict=True)
 
     def inputs(self) -> list[InputFile]:
@@ -225,63 +227,16 @@ class Store:
             keys[name] = [column for column in (number_column(feature), feature.part_column) if column]
         for name, columns in keys.items():
             for _, rows in self.parts(name, ["file_id", *columns]):
-                for file_id, number, *part in zip(
-                    *(column.to_pylist() for column in rows.columns), strict=True
-                ):
+                # A clip of `frames` has many rows with one key.
+                for file_id, number, *part in (key for key, _ in groupby(tuples_of(rows))):
                     yield file_id, number, Output(name, *part)
         for file_id, number, window_name in self.images() if images else ():
             yield file_id, number, Output(IMAGES, window_name)
 
 
-def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
-    """Yield a table's rows as dicts, a batch at a time."""
-    for batch in table.to_batches(4096):
-        yield from batch.to_pylist()
-
-
-def read_part(location: str, columns: Sequence[str] | None = None, *, window: str | None = None) -> pa.Table:
-    """Read one Parquet file of a store. Raise ClipgistError, with its name, if that fails."""
-    with _open_part(location) as part:
-        if window is None:
-            return part.read(columns, use_threads=False)
-        groups = _groups_of(part, window)
-        return part.read_row_groups(groups, columns, use_threads=False).filter(
-            _in_window(part, groups, window)
-        )
-
-
-def read_batches(
-    location: str, columns: Sequence[str], batch_rows: int, *, window: str | None = None
-) -> Iterator[pa.Table]:
-    """Yield what `read_part` returns, a few rows at a time, so that a large part takes little memory."""
-    with _open_part(location, buffer_size=_BUFFER_BYTES, pre_buffer=False) as part:
-        groups = None if window is None else _groups_of(part, window)
-        read = list(columns) if window is None else [*columns, "window"]
-        for batch in part.iter_batches(batch_rows, groups, read, use_threads=False):
-            rows = pa.Table.from_batches([batch])
-            yield rows if window is None else rows.filter(pc.equal(rows["window"], window)).select(columns)
-
-
-@contextmanager
-def _open_part(location: str, **options: Any) -> Iterator[pq.ParquetFile]:
-    system, path = storage.resolve(location)
-    try:
-        with system.open_input_file(path) as file:
-            yield pq.ParquetFile(file, **options)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise ClipgistError(
-            f"{location} cannot be read: {storage.plain_cause(error)}. "
-            "If it is damaged, delete it and run extract again"
-        ) from error
-
-
-def _groups_of(part: pq.ParquetFile, window: str) -> list[int]:
-    return [group for group in range(part.num_row_groups) if _in_window(part, [group], window).any()]
-
-
-def _in_window(part: pq.ParquetFile, groups: Sequence[int], window: str) -> NDArray[np.bool_]:
-    windows = part.read_row_groups(groups, ["window"], use_threads=False)["window"].to_pylist()
-    return np.array([name == window for name in windows], bool)
+def in_window(window: str | None) -> Where:
+    """Return the filter for one window's rows, or for all rows if there is no window."""
+    return {} if window is None else {"window": pa.array([window])}
 
 
 def open_store(path: str | os.PathLike[str]) -> Store:

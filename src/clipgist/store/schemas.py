@@ -1,5 +1,7 @@
 """The store's tables. Every part of a table has exactly its schema."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from clipgist.extraction.spec import CLIPS
@@ -86,6 +88,14 @@ CLIP_COLUMNS = [name for name, _ in _CLIP_COLUMNS]
 def schema_of(feature: Feature) -> pa.Schema:
     """Return the schema of a feature's table. Where a row's status is not `ok`, its features are NaN."""
     return pa.schema([*(_STEP_COLUMNS if steps_of(feature) else _CLIP_COLUMNS), *feature.schema()])
+
+
+def parquet_options(schema: pa.Schema) -> dict[str, Any]:
+    """Return the options with which PyArrow writes every file of a store."""
+    texts = [field.name for field in schema if field.type == pa.string()]
+    # Statistics would double the time that float16 vectors take, and nobody filters by a vector.
+    described = [name for name in schema.names if name != "features"]
+    return {"compression": "zstd", "use_dictionary": texts, "write_statistics": described}
 
 
 def number_column(feature: Feature) -> str:

@@ -3,15 +3,11 @@
 import json
 import os
 import shutil
-import time
-import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from clipgist import storage
 from clipgist.errors import ClipgistError, UsageError
@@ -21,15 +17,16 @@ from clipgist.inputs.identity import InputFile
 from clipgist.messages import strerror
 from clipgist.store import lock
 from clipgist.store.card import CARD, Card, check_compatible, read_card
-from clipgist.store.reader import INPUTS, Store, read_part
+from clipgist.store.commits import Commit
+from clipgist.store.drafts import STAGING, Draft, Rows
+from clipgist.store.part_files import read_part, read_schema, tuples_of
+from clipgist.store.reader import INPUTS, Store
 from clipgist.store.schemas import FINGERPRINT, IMPORTED, INPUTS_SCHEMA, LABELS, SCHEMAS, VIDEOS
 from clipgist.video.sampling import Steps
 
-_STAGING, _FIRST_PART = "_staging", "part-0.parquet"
+_FIRST_PART = "part-0.parquet"
 ALL_CLIPS = -1
 """Every bit is set, so for `drop_clips` it stands for all of a file's clips."""
-
-Rows = Sequence[Mapping[str, Any]]
 
 
 class Writer:
@@ -38,13 +35,46 @@ class Writer:
     def __init__(self, store: Store, check_lock: lock.Check) -> None:
         self.store = store
         self._check_lock = check_lock
+        self._gathering: Commit | None = None
+        self._publishing: Commit | None = None
 
-    def commit(self, tables: Mapping[str, Rows]) -> None:
-        """Add one part to each table that has new rows. `videos` is last, as it vouches for the rest."""
-        for name, schema in self.store.schemas.items():
-            if rows := tables.get(name):
-                part = f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}.parquet"
-                self._put_table(f"{self.store.location}/{name}/{part}", pa.Table.from_pylist(rows, schema))
+    @property
+    def uncommitted_bytes(self) -> int:
+        """Roughly how large the parts of the next commit are."""
+        return self._gathering.size if self._gathering else 0
+
+    def add(self, name: str, rows: Rows) -> None:
+        """Add rows to a table. Readers see them after the next commit."""
+        self._gathering = self._gathering or Commit(self.store, self._check_lock)
+        with _writing(self.store.location):
+            self._gathering.add(name, rows)
+
+    def commit(self, tables: Mapping[str, Rows] = {}, *, wait: bool = True) -> None:
+        """Add one part to each table that has new rows, from `add` or in `tables`.
+
+        Without `wait`, the parts are published in the background, and the next commit raises any error.
+        """
+        for name, rows in tables.items():
+            self.add(name, rows)
+        self.wait()
+        self._publishing, self._gathering = self._gathering, None
+        if self._publishing:
+            self._publishing.start_publishing()
+        if wait:
+            self.wait()
+
+    def wait(self) -> None:
+        """Wait until the last commit is published. If it failed, so does every later one."""
+        if self._publishing:
+            with _writing(self.store.location):
+                self._publishing.wait()
+            self._publishing.close()
+
+    def close(self) -> None:
+        """Let a commit that is under way end, and drop the rows that were never committed."""
+        for commit in (self._publishing, self._gathering):
+            if commit:
+                commit.close()
 
     def replace(self, name: str, table: pa.Table) -> None:
         """Swap a table that is always one part, unless that would change nothing."""
@@ -162,11 +192,10 @@ class Writer:
     def _rewrite(self, name: str, keys: Sequence[str], doomed: Callable[..., bool]) -> None:
         # An emptied part stays, since a reader that has listed it would fail if it vanished.
         for location, part in self.store.parts(name, keys):
-            keep = [
-                not doomed(*key) for key in zip(*(column.to_pylist() for column in part.columns), strict=True)
-            ]
-            if not all(keep):
-                self._put_table(location, read_part(location).filter(keep))
+            keep = pa.array([not doomed(*key) for key in tuples_of(part)], pa.bool_())
+            if keep.false_count:
+                with self._replacing(location, read_schema(location), self.store.variants.get(name)) as draft:
+                    draft.write_kept(location, keep)
 
     def _start(self, new: bool) -> None:
         """Lay out what a store lacks. An empty part gives each table its schema from the start."""
@@ -189,25 +218,22 @@ class Writer:
             self._put_table(location, pa.concat_tables(parts, promote_options="default"))
 
     def _put_table(self, location: str, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        texts = [field.name for field in table.schema if field.type == pa.string()]
-        with pq.ParquetWriter(sink, table.schema, compression="zstd", use_dictionary=texts) as parquet:
-            for group in _row_groups(table):
-                parquet.write_table(group)
-        self._put(location, memoryview(sink.getvalue()))
+        with self._replacing(location, table.schema) as draft:
+            draft.write_table(table)
+
+    @contextmanager
+    def _replacing(self, location: str, schema: pa.Schema, feature: Feature | None = None) -> Iterator[Draft]:
+        """Give a draft, and put it at a location if the block ends well."""
+        with _writing(self.store.location), closing(Draft(self.store, schema, feature)) as draft:
+            yield draft
+            draft.finish()
+            self._check_lock()
+            draft.publish(location)
 
     def _put(self, location: str, data: bytes | memoryview) -> None:
         with _writing(self.store.location):
             self._check_lock()
-            storage.put(location, data, staging=f"{self.store.location}/{_STAGING}")
-
-
-def _row_groups(table: pa.Table) -> list[pa.Table]:
-    """Return a row group for each window, so that a reader of one window decodes no other."""
-    if "window" not in table.column_names:
-        return [table]
-    windows = table["window"].to_pylist()
-    return [table.filter([name == window for name in windows]) for window in dict.fromkeys(windows)]
+            storage.put(location, data, staging=f"{self.store.location}/{STAGING}")
 
 
 @contextmanager
@@ -222,8 +248,8 @@ def open_writer(location: str, card: Card, note: Callable[[str], None]) -> Itera
             if stored:
                 check_compatible(location, stored, card)
             if not storage.is_remote(location):
-                shutil.rmtree(f"{location}/{_STAGING}", ignore_errors=True)
-            writer = Writer(Store(location, stored or card), check_lock)
+                shutil.rmtree(f"{location}/{STAGING}", ignore_errors=True)
+            writer = stack.enter_context(closing(Writer(Store(location, stored or card), check_lock)))
             writer._start(new=stored is None)
         yield writer
 
@@ -232,7 +258,7 @@ def _refuse_occupied(location: str, entries: Iterable[storage.Entry]) -> None:
     if storage.stat(location):
         raise UsageError(f"--out {location} is a file; name a folder")
     for entry in entries:
-        if os.path.relpath(entry.location, location).split("/")[0] not in (lock.LOCK, _STAGING, CARD):
+        if os.path.relpath(entry.location, location).split("/")[0] not in (lock.LOCK, STAGING, CARD):
             raise UsageError(
                 f"--out {location} holds other files and is not a store; name a new or empty folder"
             )
