@@ -66,7 +66,7 @@ class MadeUpRun:
 
         stand_ins = {
             "run_local": run_local,
-            "is_small": lambda *_: True,
+            "needs_ray": lambda *_: False,
             "CommitSchedule": lambda: CommitSchedule(lambda: self._seconds),
         }
         with (

@@ -8,9 +8,16 @@ from tools.gcs import gcs_server
 from tools.s3 import s3_server
 
 
+@pytest.fixture(scope="package")
+def s3_environment(tmp_path_factory):
+    """One server for all these modules, since a new one is slow to take its first object."""
+    with s3_server(tmp_path_factory.mktemp("weed")) as (_, env):
+        yield env
+
+
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("weed")) as (_, env), reaching(env):
+def s3(s3_environment):
+    with reaching(s3_environment):
         yield "s3://bucket"
 
 
