@@ -3,7 +3,6 @@ import json
 import select
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import av
@@ -13,10 +12,9 @@ import pytest
 
 from clipgist import extract, load_model, predict
 from clipgist.serving import schemas
-from tests import media
 from tests.conftest import REAL_VIDEOS
 from tests.serving.checks import assert_refused, assert_same, scores, sending
-from tools.processes import invoke, kill, wait_for
+from tools.processes import invoke, wait_for
 
 
 def test_it_was_not_ready_until_it_could_score(service):
@@ -185,28 +183,6 @@ def test_schemathesis_finds_no_fault(tmp_path, service):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[-4000:]
     assert "Tested: 15" in done.stdout
-
-
-@pytest.mark.parametrize(
-    "deployment", ["Decoder", *(pytest.param(name, marks=pytest.mark.long) for name in ("Encoder", "Api"))]
-)
-def test_a_killed_replica_is_replaced_and_no_request_hangs(tmp_path, service, deployment):
-    video = media.write(tmp_path / "a.mp4", media.street(3, size=(160, 96)) * 5, rate=1)
-    expected, name = service.post(video).json(), f"ServeReplica:clipgist:{deployment}"
-    with ThreadPoolExecutor(3) as pool:
-        responses = [pool.submit(service.post, video, timeout=90) for _ in range(3)]
-        wait_for(service.held_uploads, 10, every=0.01)
-        kill(victims := service.processes(name))
-    assert victims
-    for response in (future.result() for future in responses):
-        if deployment == "Api" and response.status_code != 200:
-            assert_refused(response, 503, "")
-            assert response.headers["retry-after"]
-        else:
-            assert_same(response.json(), expected)
-    wait_for(lambda: service.client.get("/readyz").status_code == 200)
-    assert_same(service.post(video).json(), expected)
-    wait_for(lambda: not service.held_uploads(), 20)
 
 
 def test_a_name_sent_in_place_of_the_file_gets_the_right_curl(service):

@@ -17,8 +17,8 @@ ENVIRONMENT = {PROXY_MIDDLEWARE_VARIABLE: f"{__name__}.middleware"}
 def middleware() -> list[Middleware]:
     """Return the proxy's middleware, innermost first. Serve calls this when the proxy starts."""
     return [
-        Middleware(_JsonErrorsMiddleware),
         Middleware(ProxyFlowControl),
+        Middleware(_JsonErrorsMiddleware),
         Middleware(ReleaseMemoryMiddleware),
     ]
 

@@ -1,0 +1,188 @@
+"""One service under its default limits: long videos, callers who leave, huge bodies, and a restart."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.footage import looped
+from clipgist import load_model
+from clipgist.serving.uploads import MAX_ARRIVING
+from tests import media
+from tests.serving.checks import assert_refused, assert_same, sending
+from tools.processes import family, kill, wait_for
+from tools.service import serve
+
+
+@pytest.fixture(scope="module")
+def plain(model):
+    with serve("--model", model) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def four_hours(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hours")
+    minute = media.write(folder / "minute.mp4", [np.full((16, 16, 3), 99, np.uint8)] * 60, rate=1)
+    return looped(minute, folder / "four-hours.mp4", 4 * 3600)
+
+
+@pytest.fixture(scope="module")
+def one_clip(tmp_path_factory):
+    """30,000 frames of 720p in 10 s, so that no clip ends until all of them are decoded."""
+    folder = tmp_path_factory.mktemp("fast")
+    images = [np.full((720, 1280, 3), 99, np.uint8)] * 100
+    part = media.write(folder / "part.mp4", images, rate=3000, options={"g": "100", "preset": "ultrafast"})
+    return looped(part, folder / "fast.mp4", 10)
+
+
+def work_in_a_second(service):
+    """The seconds of CPU that the decoders and the encoder now use in one second."""
+
+    def used():
+        times = {}
+        for process in service.processes("video.process") + service.processes(":Encoder"):
+            with suppress(psutil.Error):
+                times[process.pid] = sum(process.cpu_times()[:2])
+        return times
+
+    before = used()
+    time.sleep(1)
+    return sum(seconds - before.get(pid, 0) for pid, seconds in used().items())
+
+
+def in_flight(service):
+    return float(service.client.get("/metrics").text.split("\nclipgist_uploads_in_flight ")[1].split()[0])
+
+
+@pytest.mark.parametrize("long", ["four_hours", "one_clip"])
+def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
+    request, plain, walk, model, long
+):
+    long = request.getfixturevalue(long)
+    expected = load_model(model).attention(walk).as_dict()
+    with ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(sending(plain, long.read_bytes()))
+        jobs = [plain.start_job(long) for _ in range(4)]
+        wait_for(lambda: in_flight(plain) == 4 and work_in_a_second(plain) > 0.3)
+        assert_same(plain.post(walk, "/v1/attention").json(), expected)
+        assert_same(plain.job_when(short := plain.start_job(walk))["result"], expected)
+        assert plain.client.get(f"{short}/reel.mp4?seconds=5").status_code == 200
+        statuses = [plain.client.get(job).json()["status"] for job in jobs]
+        assert (in_flight(plain), set(statuses) <= {"queued", "running"}) == (4, True)
+        assert {plain.client.delete(job).status_code for job in jobs} == {204}
+    # Each of them had minutes of work left.
+    wait_for(lambda: not plain.held_uploads() and work_in_a_second(plain) < 0.1, 15)
+    wait_for(lambda: len(plain.processes("video.process")) <= min(os.cpu_count(), 4) + 1, 10)
+
+
+def test_any_number_of_trickling_uploads_keeps_nobody_out(plain, walk):
+    with ExitStack() as stack:
+        for _ in range(MAX_ARRIVING):
+            stack.enter_context(sending(plain, b"a", 9999))
+        wait_for(lambda: in_flight(plain) == MAX_ARRIVING)
+        time.sleep(1.1)
+        assert plain.post(walk).status_code == 200
+    wait_for(lambda: not plain.held_uploads(), 10)
+
+
+def test_memory_does_not_grow_with_an_upload_or_a_download(plain, walk):
+    servers = plain.processes("ProxyActor") + plain.processes(":Api")
+    piece, count = bytes(1 << 20), 512
+    peaks = []
+
+    def measure():
+        peaks.append(sum(server.memory_info().rss for server in servers))
+
+    def padded():
+        yield walk.read_bytes() + (count * len(piece) + 8).to_bytes(4) + b"free"
+        for number in range(count):
+            # A replica that is held up is what lets a body pile up in the proxy.
+            if number == 1:
+                servers[-1].suspend()
+                threading.Timer(1.5, servers[-1].resume).start()
+            measure()
+            yield piece
+
+    measure()
+    route = f"/v1/jobs/{plain.client.post('/v1/jobs', content=padded()).json()['id']}"
+    assert plain.job_when(route)["status"] == "done"
+    with plain.client.stream("GET", f"{route}/video") as response:
+        time.sleep(1.5)
+        sizes = [(measure(), len(data))[1] for data in response.iter_bytes(1 << 22)]
+    assert sum(sizes) == walk.stat().st_size + 8 + count * len(piece)
+    assert max(peaks) - peaks[0] < 100e6
+    plain.client.delete(route)
+
+
+@pytest.mark.parametrize(
+    "deployment", ["Decoder", *(pytest.param(name, marks=pytest.mark.long) for name in ("Encoder", "Api"))]
+)
+def test_a_killed_replica_is_replaced_and_no_request_or_job_is_lost(tmp_path, plain, deployment):
+    video = media.write(tmp_path / "a.mp4", media.street(3, size=(160, 96)) * 4, rate=1)
+    expected = plain.post(video, "/v1/attention").json()
+    with ThreadPoolExecutor(2) as pool:
+        plain.job_when(job := plain.start_job(video), "running")
+        responses = [pool.submit(plain.post, video, "/v1/attention", timeout=120) for _ in range(2)]
+        wait_for(lambda: len(plain.held_uploads()) == 2, 10, every=0.01)
+        kill(victims := plain.processes(f"ServeReplica:clipgist:{deployment}"))
+    assert victims
+    for response in (future.result() for future in responses):
+        if deployment == "Api" and response.status_code != 200:
+            assert_refused(response, 503, "")
+            assert response.headers["retry-after"]
+        else:
+            assert_same(response.json(), expected)
+    assert_same(plain.job_when(job)["result"], expected)
+    wait_for(lambda: plain.client.get("/readyz").status_code == 200)
+    wait_for(lambda: not plain.held_uploads(), 20)
+
+
+@pytest.fixture(scope="module")
+def restarted(tmp_path_factory, plain, model, walk, long_video):
+    """Kills the service outright, and starts another on its jobs: with a key, and a short expiry."""
+    plain.job_when(finished := plain.start_job(walk))
+    result = plain.client.get(finished).json()["result"]
+    plain.job_when(
+        unfinished := plain.start_job(looped(long_video, plain.log.with_name("a.mp4"), 60)), "running"
+    )
+    kill(family(plain.process))
+    hub = tmp_path_factory.mktemp("hub") / "link"
+    hub.symlink_to(Path(os.environ["HF_HOME"]) / "hub")
+    env = {"XDG_DATA_HOME": str(plain.jobs.parents[1]), "CLIPGIST_API_KEY": "k"}
+    env |= {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1"}
+    with serve("--model", model, "--job-hours", 5 / 3600, env=env) as service:
+        service.client.headers["Authorization"] = "Bearer k"
+        yield service, finished, result, unfinished, hub
+
+
+def test_jobs_outlast_a_restart_are_guarded_by_the_key_and_expire(plain, restarted):
+    service, finished, result, unfinished, _ = restarted
+    assert service.job_when(unfinished)["result"]["duration_s"] == pytest.approx(60, abs=0.1)
+    assert service.client.get(finished).json()["result"] == result
+    assert service.client.get(f"{finished}/thumbnail.jpg").content.startswith(b"\xff\xd8")
+    assert finished[-32:] in [job["id"] for job in service.client.get("/v1/jobs").json()["jobs"]]
+    for method, route in [
+        *(("GET", f"{finished}/{name}") for name in ("reel.mp4", "video", "preview.mp4", "scores.csv")),
+        *(("GET", finished), ("DELETE", finished), ("GET", "/v1/jobs"), ("POST", "/v1/jobs")),
+    ]:
+        assert_refused(service.client.request(method, route, headers={"Authorization": "Bearer"}), 401, "key")
+    wait_for(lambda: not list(plain.jobs.glob(f"*{unfinished[-32:]}")), 60)
+    assert_refused(service.client.get(unfinished), 404, "expired")
+    assert service.client.get(finished).status_code == 200
+
+
+def test_it_is_not_ready_once_a_lost_worker_cannot_be_replaced(restarted, walk):
+    service, *_, hub = restarted
+    hub.unlink()
+    kill(service.processes(":Encoder"))
+    wait_for(lambda: service.client.get("/readyz").status_code == 503, 60)
+    assert_refused(service.post(walk), 503, "No Encoder is running")
+    assert service.client.get("/healthz").status_code == 200
