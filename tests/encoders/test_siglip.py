@@ -15,7 +15,11 @@ from clipgist.encoders.image import ImageEncoder
 from clipgist.encoders.siglip import SiglipImages
 from clipgist.encoders.weights import EMBED_WEIGHTS, Weights
 from clipgist.errors import ClipgistError
+from clipgist.models import builtin
+from tests.media import street
+from tests.references import cosine
 from tests.tiny_encoders import write_tiny_siglip
+from tools.rounding import Rounding, plain_operators
 
 CPU = torch.device("cpu")
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 50, 50, 3), np.uint8)
@@ -63,6 +67,21 @@ def test_a_damaged_file_is_an_error_that_names_the_model(tmp_path, damage):
     file.write_bytes(safetensors.torch.save(tensors) if "missing" in damage else whole[:-100])
     with pytest.raises(ClipgistError, match=tmp_path.name):
         ImageEncoder(Weights.latest(str(tmp_path)), CPU)
+
+
+@pytest.mark.long
+def test_the_rounding_of_a_gpu_keeps_vectors_and_built_in_scores():
+    images = np.stack(street(size=(224, 224))[::5])
+    with plain_operators():
+        encoder = ImageEncoder(EMBED_WEIGHTS, CPU)
+    expected, _ = encoder.encode(images, cells=False)
+    with Rounding(torch.float16):
+        found, _ = encoder.encode(images, cells=False)
+    assert not np.array_equal(found, expected)
+    assert cosine(found, expected).min() >= 0.9995
+    for name, kind in builtin.KINDS.items():
+        model = kind(*builtin.load(name))
+        np.testing.assert_allclose(model.score_frames(found), model.score_frames(expected), atol=0.005)
 
 
 def test_threads_share_it(tmp_path):

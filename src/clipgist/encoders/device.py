@@ -13,6 +13,7 @@ def best_device() -> torch.device:
 def fastest_dtype(device: torch.device) -> torch.dtype:
     """Return float16 for a GPU and float32 for a CPU.
 
-    It is never bfloat16, whose rounding moves a score by up to 0.02, so that two machines would disagree.
+    It is never bfloat16, whose rounding moves scores by more than 0.005, so that two machines would disagree.
+    benchmarks/precision.py measures that.
     """
     return torch.float16 if device.type == "cuda" else torch.float32

@@ -45,10 +45,9 @@ class Linear:
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
         """Turn (..., inputs) into (..., outputs)."""
         if self._on_onednn:
-            activation = ("gelu", [], "tanh") if gelu else ("none", [], "")
-            return torch.as_tensor(
-                torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *activation)
-            )
+            activation, form = ("gelu", "tanh") if gelu else ("none", "")
+            kernel = torch.ops.mkldnn._linear_pointwise
+            return torch.as_tensor(kernel(x, self._weight, self._bias, activation, [], form))
         y = functional.linear(x, self._weight, self._bias)
         return _gelu(y) if gelu else y
 

@@ -19,7 +19,7 @@ from clipgist.encoders.linear import Linear
 from clipgist.encoders.weights import Weights
 
 # What config.json means where it is silent.
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "num_hidden_layers": 12,
     "num_attention_heads": 12,
     "layer_norm_eps": 1e-6,
@@ -42,11 +42,12 @@ class _Tower:
     def __init__(self, file: str, side: str, config: Mapping[str, Any], device: torch.device) -> None:
         self.config = _DEFAULTS | dict(config)
         self.heads: int = self.config["num_attention_heads"]
-        self._file = safe_open(file, "pt")
+        self._file: Any = safe_open(file, "pt")
         self._side = side
         self._device = device
+        names = self._file.keys()  # type: ignore[no-untyped-call]
         # A file that holds one side alone may leave its name out.
-        self._prefix = "" if "embeddings.position_embedding.weight" in self._file.keys() else f"{side}."  # noqa: SIM118
+        self._prefix = "" if "embeddings.position_embedding.weight" in names else f"{side}."
 
     def tensor(self, name: str) -> Tensor:
         tensor: Tensor = self._file.get_tensor(self._prefix + name)
