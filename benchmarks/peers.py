@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from multiprocessing import get_context
+from multiprocessing.pool import Pool
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import psutil
+
+from clipgist.cpus import cores
 
 CLIP, STRIDE = 10, 5
-CORES = psutil.cpu_count()
+CORES = cores()
 
 Method = Callable[[str], int]
 
@@ -113,26 +116,50 @@ def floor(path: str) -> int:
         return len(_clips(sum(1 for _ in container.decode(stream)), float(stream.average_rate)))
 
 
+def floor_with_encoder(path: str) -> int:
+    """Decodes every frame once, and puts a blank image for each clip through clipgist's own ResNet-50."""
+    from clipgist.encoders import networks
+
+    networks.use_threads(1)
+    encoder = networks.resnet()
+    images = np.zeros((floor(path), 224, 224, 3), np.float16)
+    for first in range(0, len(images), encoder.batch_size):
+        encoder(images[first : first + encoder.batch_size])
+    return len(images)
+
+
+class Timing(NamedTuple):
+    seconds: float
+    clips: int
+
+
+class WarmPool(NamedTuple):
+    """Runs a method on every core, with its libraries and network already loaded."""
+
+    method: Method
+    processes: Pool
+    start_up: float
+    """The seconds that it took to start the processes and run the method on one tiny clip."""
+
+    def time(self, paths: Sequence[Path]) -> Timing:
+        began = time.perf_counter()
+        clips = sum(self.processes.map(self.method, map(str, paths), chunksize=1))
+        return Timing(time.perf_counter() - began, clips)
+
+
 @contextmanager
-def warm_pool(method: Method, warm_up: Path) -> Iterator[Callable[[Sequence[Path]], tuple[float, int]]]:
-    """Gives a timer of `method` on every core. Imports and loading the model are not timed."""
+def warm_pool(method: Method, warm_up: Path) -> Iterator[WarmPool]:
+    """Start `method` on every core. Raise BrokenBarrierError if it does not run here."""
     context = get_context("spawn")
     ready = context.Barrier(CORES + 1)
-    with context.Pool(CORES, _warm, (method, str(warm_up), ready)) as pool:
-        ready.wait(300)
-
-        def timed(paths: Sequence[Path]) -> tuple[float, int]:
-            began = time.perf_counter()
-            clips = sum(pool.map(method, map(str, paths), chunksize=1))
-            return time.perf_counter() - began, clips
-
-        yield timed
+    began = time.perf_counter()
+    with context.Pool(CORES, _warm, (method, str(warm_up), ready)) as processes:
+        ready.wait(120)  # Daft hangs if it has only one core.
+        yield WarmPool(method, processes, time.perf_counter() - began)
 
 
 def _warm(method: Method, path: str, ready) -> None:
     try:
-        if method is not floor:
-            _network()
         method(path)
     except Exception:
         ready.abort()

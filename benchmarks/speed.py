@@ -1,124 +1,151 @@
-"""clipgist beside its peers, as ratios from one run. Usage: python -m benchmarks.speed --help"""
+"""Time gist beside the best peer, decoding alone, and decoding with the encoder, all in one run.
+
+Usage: python -m benchmarks.speed [VIDEO...]
+
+Every method stays loaded throughout, which takes about 3 GB of memory for each core.
+"""
 
 import argparse
-import statistics
+import os
+import struct
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from itertools import cycle, islice
 from pathlib import Path
 from threading import BrokenBarrierError
+from unittest.mock import patch
 
-import numpy as np
-import pyarrow.parquet as pq
-
-from benchmarks import footage, peers
+import clipgist
+from benchmarks import footage, markdown, peers
 from clipgist.synthetic.footage import write_walk
+from clipgist.video.process import KEEP_FREED_MEMORY
 from tools.isolation import isolated
 
-NINE = "1,3,5,7,10,20,50,100,full"
+PEERS = {
+    "Daft": peers.daft,
+    "decord": peers.decord,
+    "torchcodec": peers.torchcodec,
+    "the paper's recipe": peers.paper,
+}
+FLOORS = {"decoding alone": peers.floor, "decoding and the encoder": peers.floor_with_encoder}
+NINE_WINDOWS = "1,3,5,7,10,20,50,100,full"
+FILES_A_CORE = {"360p": 4, "1080p": 2}
+TRIAL_SECONDS = 20
+# A short trial has few overlaps, which flatters a peer that decodes them twice by up to this much.
+TRIAL_MARGIN = 1.25
 
 
-def timed(*arguments: object) -> float:
-    began = time.perf_counter()
-    subprocess.run(["clipgist", *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - began
+def distinct_copies(folder: Path, sources: Sequence[Path]) -> list[Path]:
+    """Copy videos into a folder. Each gets a padding box of its own, or clipgist would skip duplicates."""
+    folder.mkdir()
+    for number, source in enumerate(sources):
+        padding = struct.pack(">I4sQ", 16, b"free", number)
+        (folder / f"{number:05d}.mp4").write_bytes(source.read_bytes() + padding)
+    return sorted(folder.iterdir())
 
 
-def ours(source: Path, windows: str = "full") -> tuple[float, int]:
-    """The whole command's time, and the clips that it stored."""
+def time_command(files: Sequence[Path]) -> float:
+    """Time `clipgist extract` as a user runs it, from the start of Python to its exit."""
     with tempfile.TemporaryDirectory() as store:
-        seconds = timed("extract", source, "--out", store, "--windows", windows, "--address", "local")
-        return seconds, pq.read_table(f"{store}/clips").num_rows
-
-
-def network_seconds() -> float:
-    """For one image, with every core at work."""
-    import torch
-
-    from clipgist.encoders.gist import GistEncoder
-
-    torch.set_num_threads(1)
-    encoder, batch = GistEncoder(), np.random.default_rng(0).random((4, 224, 224, 3), np.float32)
-    with ThreadPoolExecutor(peers.CORES) as pool:
-        list(pool.map(encoder, [batch] * peers.CORES))
         began = time.perf_counter()
-        images = sum(map(len, pool.map(encoder, [batch] * 12 * peers.CORES)))
-    return (time.perf_counter() - began) / images
+        subprocess.run(["clipgist", "extract", *files, "--out", store], check=True, capture_output=True)
+        return time.perf_counter() - began
 
 
-def row(name: str, minutes: int, seconds: float, reference: float) -> None:
-    print(f"| {name} | {minutes} | {seconds:.1f} s | {seconds / reference:.2f} |", flush=True)
+def time_call(files: Sequence[Path], windows: str = "full") -> peers.Timing:
+    """Time `clipgist.extract` in this process, which keeps its network loaded after the first call."""
+    with tempfile.TemporaryDirectory() as store:
+        began = time.perf_counter()
+        summary = clipgist.extract(files, store, windows=windows, progress=False)
+        return peers.Timing(time.perf_counter() - began, summary.clips)
 
 
-def compare(folder: Path, tiny: Path, start_up: float, *, sample: int) -> None:
-    files, sampled = sorted(folder.iterdir()), {}
-    for method in (peers.daft, peers.decord, peers.torchcodec, peers.paper):
+def start_pools(stack: ExitStack, warm_up: Path) -> dict[str, peers.WarmPool]:
+    """Start every method that runs here. Only the floors are given clipgist's settings of malloc."""
+    with patch.dict(os.environ, KEEP_FREED_MEMORY):
+        pools = {name: stack.enter_context(peers.warm_pool(FLOORS[name], warm_up)) for name in FLOORS}
+    for name, method in PEERS.items():
         try:
-            with peers.warm_pool(method, tiny) as run:
-                sampled[method] = run(files[:sample])[0] * len(files) / len(files[:sample])
+            pools[name] = stack.enter_context(peers.warm_pool(method, warm_up))
         except BrokenBarrierError:
-            print(f"{method.__name__} does not run here, and is left out.")
-    fastest, half = min(sampled, key=sampled.get), len(files) // 2
-    # Half before our run and half after it, so that a drifting machine favours neither side.
-    with peers.warm_pool(fastest, tiny) as peer, peers.warm_pool(peers.floor, tiny) as floor:
-        before = peer(files[:half]), floor(files[:half])
-        whole, clips = ours(folder)
-        after = floor(files[half:]), peer(files[half:])
-    if not before[0][1] + after[1][1] == before[1][1] + after[0][1] == clips:
+            print(f"{name} does not run here, and is left out.", file=sys.stderr)
+    return pools
+
+
+def contenders(pools: Mapping[str, peers.WarmPool], trial: Path) -> list[str]:
+    """Return the peers that may be the fastest, judging by a short video on each core."""
+    seconds = {name: pools[name].time([trial] * peers.CORES).seconds for name in PEERS if name in pools}
+    return [name for name in seconds if seconds[name] <= TRIAL_MARGIN * min(seconds.values())]
+
+
+def compare(title: str, files: Sequence[Path], pools: Mapping[str, peers.WarmPool]) -> None:
+    """Print a row with start-up and one without it, for the same files."""
+    # The others do half before clipgist and half after it, so that a drifting machine favours neither side.
+    half = len(files) // (2 * peers.CORES) * peers.CORES
+    before = {name: pool.time(files[:half]) for name, pool in pools.items()}
+    command_seconds = time_command(files)
+    call = time_call(files)
+    after = {name: pools[name].time(files[half:]) for name in reversed(list(pools))}
+    if {before[name].clips + after[name].clips for name in pools} != {call.clips}:
         raise SystemExit("the methods made different numbers of clips")
-    seconds = whole - start_up
-    print(f"\n| {folder.name}, {clips} clips | Minutes run | Time for {len(files)} minutes | Ratio |")
-    print("|---|---|---|---|")
-    row("clipgist", len(files), seconds, seconds)
-    row("decode floor", len(files), before[1][0] + after[0][0], seconds)
-    row(fastest.__name__, len(files), before[0][0] + after[1][0], seconds)
-    for method in sorted(sampled.keys() - {fastest}, key=sampled.get):
-        row(method.__name__, len(files[:sample]), sampled[method], seconds)
-
-
-def compare_windows(folder: Path, start_up: float) -> None:
-    minutes = len(list(folder.iterdir()))
-    (one, clips), (nine, _) = ours(folder), ours(folder, NINE)
-    one, nine = one - start_up, nine - start_up
-    print(f"\n| Windows at 1080p, {clips} clips | Minutes run | Time | Ratio |\n|---|---|---|---|")
-    row("full", minutes, one, one)
-    row("all nine", minutes, nine, one)
-    row("all nine, less eight ResNet passes", minutes, nine - 8 * clips * network_seconds(), one)
+    warm = {name: before[name].seconds + after[name].seconds for name in pools}
+    whole = {name: warm[name] + pool.start_up for name, pool in pools.items()}
+    for start_up, ours, theirs in (("Included", command_seconds, whole), ("Left out", call.seconds, warm)):
+        best = min(theirs.keys() - FLOORS.keys(), key=theirs.__getitem__)
+        markdown.row(
+            f"{title}, {call.clips} clips",
+            start_up,
+            f"{ours:.1f} s",
+            f"{theirs[best]:.1f} s, {best}",
+            f"{theirs[best] / ours:.2f}",
+            *(f"{theirs[name]:.1f} s ({ours / theirs[name]:.2f})" for name in FLOORS),
+        )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "sources", nargs="*", type=Path, help="videos to make footage of; else a drawn street"
     )
-    parser.add_argument("--sizes", nargs="+", choices=footage.SIZES, default=list(footage.SIZES))
-    parser.add_argument("--minutes", type=int, default=max(20, 2 * peers.CORES), help="of footage")
-    parser.add_argument(
-        "--sample", type=int, default=peers.CORES, help="minutes for all but the fastest peer"
-    )
-    parser.add_argument(
-        "--nine-minutes", type=int, default=3 * peers.CORES, help="of 1080p, for nine windows"
-    )
+    parser.add_argument("--sizes", nargs="+", choices=list(FILES_A_CORE), default=list(FILES_A_CORE))
+    parser.add_argument("--files", type=int, help="for each core; by default 4 of 360p and 2 of 1080p")
+    parser.add_argument("--seconds", type=int, default=60, help="the length of each file, at most 60")
     options = parser.parse_args(arguments)
-    minutes = {size: [footage.excerpt(size, s) for s in options.sources or [None]] for size in options.sizes}
-    with tempfile.TemporaryDirectory(dir=footage.CACHE) as name:
+    excerpts = {
+        size: [footage.excerpt(size, one) for one in options.sources or [None]] for size in options.sizes
+    }
+    with tempfile.TemporaryDirectory(dir=footage.CACHE) as name, ExitStack() as stack:
         work = Path(name).resolve()
-        write_walk(tiny := work / "tiny.mp4", seconds=10, size=(64, 36))
-        ours(tiny)  # Fills the caches.
-        start_up = min(ours(tiny)[0] for _ in range(2))
-        one_file = ours(footage.looped(minutes[options.sizes[-1]][0], work / "one.mp4", 10))[0]
-        print(f"{peers.CORES} cores. Start-up, which is taken off clipgist's times: {start_up:.1f} s")
-        print(f"One 10 s file at {options.sizes[-1]}, from command to result: {one_file:.1f} s")
-        print(f"--help: {statistics.median(timed('--help') for _ in range(5)):.2f} s", flush=True)
-        for size, sources in minutes.items():
-            folder = footage.folder_of(work / size, list(islice(cycle(sources), options.minutes)))
-            compare(folder, tiny, start_up, sample=options.sample)
-            if size == "1080p":
-                shorter = sorted(folder.iterdir())[: options.nine_minutes]
-                compare_windows(footage.folder_of(work / "nine", shorter), start_up)
+        warm_up = work / "warm-up.mp4"
+        write_walk(warm_up, seconds=10, size=(64, 36))
+        time_call(distinct_copies(work / "warm-up", [warm_up] * peers.CORES))
+        pools = start_pools(stack, warm_up)
+        markdown.header(
+            "Footage",
+            "Start-up",
+            "clipgist",
+            "The best peer",
+            "clipgist's lead",
+            *map(str.capitalize, FLOORS),
+        )
+        for size, sources in excerpts.items():
+            videos = [footage.looped(one, work / one.name, options.seconds) for one in sources]
+            count = max((options.files or FILES_A_CORE[size]) * peers.CORES, len(videos))
+            count += -count % peers.CORES  # The peers take one video on each core.
+            files = distinct_copies(work / size, list(islice(cycle(videos), count)))
+            trial = footage.looped(sources[0], work / "trial.mp4", min(TRIAL_SECONDS, options.seconds))
+            running = {name: pools[name] for name in [*contenders(pools, trial), *FLOORS]}
+            compare(f"{count * options.seconds / 60:.3g} min of {size}", files, running)
+        full, nine = (time_call(files[:1], windows).seconds for windows in ("full", NINE_WINDOWS))
+    print(
+        "\nThe lead is the best peer's time divided by clipgist's. A figure in brackets is clipgist's time "
+        "divided by the time beside it.\n"
+        f"At {size}, all nine of the paper's windows take {nine / full:.2f} times as long as `full` alone."
+    )
 
 
 if __name__ == "__main__":
