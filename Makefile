@@ -17,7 +17,7 @@ demo: .venv/.installed
 	$(ISOLATED) clipgist demo
 
 serve: .venv/.installed $(if $(filter demo/model,$(MODEL)),demo/model/model.json)
-	$(ISOLATED) clipgist serve --model $(MODEL) $(ARGS)
+	$(ISOLATED) clipgist serve --model $(MODEL) --jobs .jobs $(ARGS)
 
 demo/model/model.json: | .venv/.installed
 	$(ISOLATED) clipgist demo

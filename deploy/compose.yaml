@@ -41,7 +41,7 @@ services:
     <<: *clipgist
     build: {context: .., dockerfile: deploy/Dockerfile, target: "${TARGET:-cpu}"}
     # It refuses to start without CLIPGIST_API_KEY.
-    command: clipgist serve --model ${MODEL:-/data/model} --host 0.0.0.0
+    command: clipgist serve --model ${MODEL:-/data/model} --jobs ${JOBS:-/data/jobs} --host 0.0.0.0 ${SERVE_OPTIONS:-}
     ports: ["${LISTEN:-127.0.0.1:8000}:8000"]
     depends_on:
       train: {condition: service_completed_successfully}

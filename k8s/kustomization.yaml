@@ -26,6 +26,8 @@ configMapGenerator:
     behavior: replace
     literals:
       - SERVED_MODEL=s3://bucket/models/replay-1
+      # Where the service keeps its jobs: uploads, results and reels. Keep this prefix private.
+      - SERVICE_JOBS=s3://bucket/service-jobs
       - AWS_REGION=us-east-1
       # - AWS_ENDPOINT_URL=https://s3.example
       # - CLIPGIST_KEYWORDS_URL=http://vllm.example:8000/v1

@@ -5,7 +5,7 @@ http_options:
   host: 127.0.0.1
   port: 8000
 
-# Makes the proxy's own errors JSON, and a lost replica a 503.
+# Keeps large bodies out of the proxy's memory, makes its own errors JSON, and makes a lost replica a 503.
 controller_options:
   runtime_env:
     env_vars:
@@ -21,6 +21,8 @@ applications:
     args:
       # Folders, or s3:// or gs:// prefixes. A relative path starts from where Ray was started.
       model: [demo/model]
+      # With more than one node, jobs must be kept in a bucket, or in a folder that every node mounts.
+      # jobs: s3://bucket/service-jobs
       # max_upload_mb: 4000
       # allow_anonymous: true
     # Replicas are sized from the cluster. To overrule that for Api, Decoder or Encoder:

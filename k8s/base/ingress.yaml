@@ -2,8 +2,8 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: clipgist
-  # Serve's proxy takes a body of any size into memory, so the limit must hold here too. It is a little over
-  # max_upload_mb. Ingress has no standard field for it: these are ingress-nginx's names, then F5 NGINX's.
+  # NGINX allows only 1 MB unless it is told otherwise, so its limit is set a little over max_upload_mb.
+  # Ingress has no standard field for that: these are ingress-nginx's names, then F5 NGINX's.
   annotations:
     nginx.ingress.kubernetes.io/proxy-body-size: 960m
     nginx.ingress.kubernetes.io/proxy-read-timeout: "630"

@@ -205,7 +205,7 @@ items:
       # The old cluster serves until the new one is ready, and stays until its last request must be over.
       upgradeStrategy: {type: NewCluster}
       rayClusterDeletionDelaySeconds: 660
-      # A proxy holds uploads in memory, and the head is the one pod that must not run out of it.
+      # The head is the one pod that the service cannot lose, so it is kept free of traffic.
       excludeHeadPodFromServeSvc: true
       # services/serve.yaml, sized for these pods. components/settings replaces what is in double quotes.
       serveConfigV2: |
@@ -220,6 +220,10 @@ items:
             import_path: clipgist.serving.application:build
             args:
               model: ["SERVED_MODEL"]
+              jobs: "SERVICE_JOBS"
+              job_hours: 24
+              max_jobs_mb: 100000
+              # allow_source: [s3://BUCKET/videos]
               max_upload_mb: 1000
               max_uploads: 16
               timeout_seconds: 600

@@ -43,7 +43,8 @@ def test_an_overlay_builds_by_itself(overlay):
 @every_overlay
 def test_editing_the_one_file_leaves_no_placeholder(overlay):
     given = {
-        name: f"s3://own/{name.lower()}" for name in ("VIDEOS", "STORE", "TRAINED_MODEL", "SERVED_MODEL")
+        name: f"s3://own/{name.lower()}"
+        for name in ("VIDEOS", "STORE", "TRAINED_MODEL", "SERVED_MODEL", "SERVICE_JOBS")
     }
     given |= {"INGRESS_HOST": "scores.test", "INGRESS_CLASS": "own", "namespace": "team"}
     manifests = render(overlay, ("pod-monitor",), newName="own/scorer", newTag="v7", **given)
@@ -51,6 +52,7 @@ def test_editing_the_one_file_leaves_no_placeholder(overlay):
     assert {item["metadata"].get("namespace", item["metadata"]["name"]) for item in manifests} == {"team"}
     assert {c["image"] for pod in manifests.pods().values() for c in containers_of(pod)} == {"own/scorer:v7"}
     assert manifests.serve_config["applications"][0]["args"]["model"] == ["s3://own/served_model"]
+    assert manifests.serve_config["applications"][0]["args"]["jobs"] == "s3://own/service_jobs"
     assert manifests.one("Ingress", "clipgist")["spec"]["ingressClassName"] == "own"
     assert manifests.one("RoleBinding", "clipgist-watch-extract")["subjects"][0]["namespace"] == "team"
     named = re.findall(r"configMapRef:\s+name: (.+)", yaml.dump(manifests.workloads))
@@ -202,8 +204,10 @@ def test_each_group_of_the_service_has_a_budget_and_every_ray_pod_is_scraped(ove
 def test_the_ingress_passes_every_public_route_and_stops_a_body_just_over_the_limit():
     ingress, settings = render().one("Ingress", "clipgist"), render().serve_config["applications"][0]["args"]
     rules = ingress["spec"]["rules"][0]["http"]["paths"]
-    routes = {route.path for route in make_app(SimpleNamespace(metrics=ServiceMetrics()), None).routes}
-    public = {re.sub(r"^/v1/.*", "/v1", path) for path in routes - {"/metrics", "/docs/oauth2-redirect"}}
+    service = SimpleNamespace(metrics=ServiceMetrics(), settings=ServiceSettings())
+    app = make_app(service, SimpleNamespace(store=None), None)
+    routes = {*app.openapi()["paths"], *(route.path for route in app.routes if hasattr(route, "path"))}
+    public = {re.sub(r"^/v1/.*", "/v1", path) for path in routes - {"/metrics"}}
     assert {rule["path"] for rule in rules} == public
     assert [rule["path"] for rule in rules if rule["pathType"] != "Exact"] == ["/v1"]
     notes = ingress["metadata"]["annotations"]

@@ -181,6 +181,13 @@ def serve_and_lose_a_node(operator, walk):
         counted = r'ray_serve_num_http_requests_total\{.*route="/v1/score".*status_code="200"'
         wait_for(lambda: re.search(counted, client.get(f"http://127.0.0.1:{metrics}/metrics").text), every=1)
 
+        client.headers["Authorization"] = f"Bearer {operator.key}"
+        jobs = f"http://127.0.0.1:{port}/v1/jobs"
+        ids = [client.post(jobs, content=walk.read_bytes()).json()["id"] for _ in range(4)]
         kill(family(cluster.nodes[0]))
         wait_for(lambda: post(operator.key).status_code == 200, 300, every=1)
+        for job in (f"{jobs}/{job_id}" for job_id in ids):
+            assert wait_for(lambda job=job: client.get(job).json().get("result"), 300, 1)["score"] == expected
+        assert client.get(f"{job}/reel.mp4?seconds=5").content[4:8] == b"ftyp"
+        assert storage.walk("s3://bucket/service-jobs")
         assert [post(operator.key).json().get("score") for _ in range(4)] == [expected] * 4

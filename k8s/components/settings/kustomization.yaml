@@ -8,6 +8,11 @@ replacements:
       - select: {kind: RayService}
         fieldPaths: [spec.serveConfigV2]
         options: {delimiter: '"', index: 1}
+  - source: {kind: ConfigMap, name: clipgist-environment, fieldPath: data.SERVICE_JOBS}
+    targets:
+      - select: {kind: RayService}
+        fieldPaths: [spec.serveConfigV2]
+        options: {delimiter: '"', index: 3}
   - source: {kind: ConfigMap, name: clipgist-network, fieldPath: data.INGRESS_HOST}
     targets:
       - select: {kind: Ingress}
