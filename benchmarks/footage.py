@@ -10,7 +10,7 @@ import av
 import cv2
 import numpy as np
 
-from clipgist.synthetic.footage import walk_frames
+from clipgist.synthetic.footage import walk_frames, write_video
 from tools.processes import leave_real_time
 
 CACHE = Path(".footage")
@@ -94,3 +94,19 @@ def folder_of(folder: Path, sources: Sequence[Path]) -> Path:
     for number, source in enumerate(sources):
         os.link(source, folder / f"{number:05d}.mp4")
     return folder
+
+
+def four_hour_video(folder: Path) -> Path:
+    """A file of under a megabyte, with thousands of clips to encode."""
+    return _grey_video(folder / "four-hours.mp4", size=(16, 16), rate=1, seconds=4 * 3600)
+
+
+def one_clip_video(folder: Path) -> Path:
+    """30,000 frames of 720p in 10 s, so that no clip ends until all of them are decoded."""
+    return _grey_video(folder / "one-clip.mp4", size=(1280, 720), rate=3000, seconds=10)
+
+
+def _grey_video(path: Path, size: tuple[int, int], rate: int, seconds: int) -> Path:
+    part = path.with_suffix(".part.mp4")
+    write_video(part, [np.full((size[1], size[0], 3), 99, np.uint8)] * 60, size=size, rate=rate)
+    return looped(part, path, seconds)

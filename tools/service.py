@@ -2,8 +2,10 @@
 
 import os
 import signal
+import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -51,6 +53,29 @@ class Service:
 
         wait_for(has_come, seconds)
         return job
+
+    @contextmanager
+    def sending(self, body: bytes, length: int | None = None) -> Iterator[socket.socket]:
+        """A connection that has posted `body` to /v1/score, as all or as the start of `length` bytes."""
+        head = f"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+        with socket.create_connection(("127.0.0.1", self.client.base_url.port), 30) as connection:
+            connection.sendall(head.encode() + body)
+            yield connection
+
+    def cores_at_work(self, seconds: float = 1) -> float:
+        """How many cores its encoder and its decoding processes keep busy, over the next few seconds."""
+        workers = self.processes("video.process") + self.processes(":Encoder")
+
+        def used() -> dict[int, float]:
+            times = {}
+            for process in workers:
+                with suppress(psutil.Error):
+                    times[process.pid] = sum(process.cpu_times()[:2])
+            return times
+
+        before = used()
+        time.sleep(seconds)
+        return sum(total - before.get(pid, 0) for pid, total in used().items()) / seconds
 
     def processes(self, name: str) -> list[psutil.Process]:
         return [process for process in family(self.process) if name in title(process)]

@@ -1,6 +1,3 @@
-import socket
-from contextlib import contextmanager
-
 import pytest
 
 from clipgist.serving.refusals import Problem
@@ -24,12 +21,3 @@ def assert_refused(response, status, text):
     problem = Problem.model_validate(response.json())
     assert (response.status_code, problem.request_id) == (status, response.headers["x-request-id"])
     assert text in problem.detail
-
-
-@contextmanager
-def sending(service, body, length=None):
-    """A connection that has posted `body` to /v1/score, as all or as the start of `length` bytes."""
-    head = f"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
-    with socket.create_connection(("127.0.0.1", service.client.base_url.port), 30) as connection:
-        connection.sendall(head.encode() + body)
-        yield connection

@@ -4,18 +4,16 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-import psutil
 import pytest
 
-from benchmarks.footage import looped
+from benchmarks.footage import four_hour_video, looped, one_clip_video
 from clipgist import load_model
 from clipgist.serving.uploads import MAX_ARRIVING
 from tests import media
-from tests.serving.checks import assert_refused, assert_same, sending
+from tests.serving.checks import assert_refused, assert_same
 from tools.processes import family, kill, wait_for
 from tools.service import serve
 
@@ -26,52 +24,21 @@ def plain(model):
         yield running
 
 
-@pytest.fixture(scope="module")
-def four_hours(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hours")
-    minute = media.write(folder / "minute.mp4", [np.full((16, 16, 3), 99, np.uint8)] * 60, rate=1)
-    return looped(minute, folder / "four-hours.mp4", 4 * 3600)
-
-
-@pytest.fixture(scope="module")
-def one_clip(tmp_path_factory):
-    """30,000 frames of 720p in 10 s, so that no clip ends until all of them are decoded."""
-    folder = tmp_path_factory.mktemp("fast")
-    images = [np.full((720, 1280, 3), 99, np.uint8)] * 100
-    part = media.write(folder / "part.mp4", images, rate=3000, options={"g": "100", "preset": "ultrafast"})
-    return looped(part, folder / "fast.mp4", 10)
-
-
-def work_in_a_second(service):
-    """The seconds of CPU that the decoders and the encoder now use in one second."""
-
-    def used():
-        times = {}
-        for process in service.processes("video.process") + service.processes(":Encoder"):
-            with suppress(psutil.Error):
-                times[process.pid] = sum(process.cpu_times()[:2])
-        return times
-
-    before = used()
-    time.sleep(1)
-    return sum(seconds - before.get(pid, 0) for pid, seconds in used().items())
-
-
 def in_flight(service):
     return float(service.client.get("/metrics").text.split("\nclipgist_uploads_in_flight ")[1].split()[0])
 
 
-@pytest.mark.parametrize("long", ["four_hours", "one_clip"])
+@pytest.mark.parametrize("long", [four_hour_video, one_clip_video])
 def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
-    request, plain, walk, model, long
+    tmp_path, plain, walk, model, long
 ):
-    long = request.getfixturevalue(long)
+    long = long(tmp_path)
     expected = load_model(model).attention(walk).as_dict()
     with ExitStack() as stack:
         for _ in range(4):
-            stack.enter_context(sending(plain, long.read_bytes()))
+            stack.enter_context(plain.sending(long.read_bytes()))
         jobs = [plain.start_job(long) for _ in range(4)]
-        wait_for(lambda: in_flight(plain) == 4 and work_in_a_second(plain) > 0.3)
+        wait_for(lambda: in_flight(plain) == 4 and plain.cores_at_work() > 0.3)
         assert_same(plain.post(walk, "/v1/attention").json(), expected)
         assert_same(plain.job_when(short := plain.start_job(walk))["result"], expected)
         assert plain.client.get(f"{short}/reel.mp4?seconds=5").status_code == 200
@@ -79,14 +46,14 @@ def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
         assert (in_flight(plain), set(statuses) <= {"queued", "running"}) == (4, True)
         assert {plain.client.delete(job).status_code for job in jobs} == {204}
     # Each of them had minutes of work left.
-    wait_for(lambda: not plain.held_uploads() and work_in_a_second(plain) < 0.1, 15)
+    wait_for(lambda: not plain.held_uploads() and plain.cores_at_work() < 0.1, 15)
     wait_for(lambda: len(plain.processes("video.process")) <= min(os.cpu_count(), 4) + 1, 10)
 
 
 def test_any_number_of_trickling_uploads_keeps_nobody_out(plain, walk):
     with ExitStack() as stack:
         for _ in range(MAX_ARRIVING):
-            stack.enter_context(sending(plain, b"a", 9999))
+            stack.enter_context(plain.sending(b"a", 9999))
         wait_for(lambda: in_flight(plain) == MAX_ARRIVING)
         time.sleep(1.1)
         assert plain.post(walk).status_code == 200

@@ -13,7 +13,7 @@ import pytest
 from clipgist import extract, load_model, predict
 from clipgist.serving import schemas
 from tests.conftest import REAL_VIDEOS
-from tests.serving.checks import assert_refused, assert_same, scores, sending
+from tests.serving.checks import assert_refused, assert_same, scores
 from tools.processes import invoke, wait_for
 
 
@@ -128,7 +128,7 @@ def test_nothing_that_a_request_names_is_opened(service, walk):
 def test_a_full_queue_refuses_and_callers_who_leave_free_it(service, walk, long_video):
     with ExitStack() as stack:
         for _ in range(4):
-            stack.enter_context(sending(service, long_video.read_bytes()))
+            stack.enter_context(service.sending(long_video.read_bytes()))
         wait_for(lambda: service.client.post("/v1/score").status_code == 429, 10)
         assert_refused(response := service.post(walk), 429, "in flight")
         assert response.headers["retry-after"].isdecimal()
@@ -139,7 +139,7 @@ def test_a_full_queue_refuses_and_callers_who_leave_free_it(service, walk, long_
 
 def test_uploads_that_stall_or_trickle_take_no_place_and_are_given_up(service, walk):
     with ExitStack() as stack:
-        stalled, *trickling = (stack.enter_context(sending(service, b"half", 9999)) for _ in range(5))
+        stalled, *trickling = (stack.enter_context(service.sending(b"half", 9999)) for _ in range(5))
         wait_for(lambda: len(service.held_uploads()) == 5, 5)
         assert service.post(walk).status_code == 200
 
