@@ -98,7 +98,8 @@ def follow_job(service: Service, kind: str, clip: bytes, score: float) -> str:
     if kind == "corrupt job":
         assert (job["status"], "video: " in job["error"]) == ("failed", True), job
     else:
-        assert job["status"] == "done" and abs(job["result"]["score"] - score) < 0.005, job["error"]
+        assert job["status"] == "done", job["error"]
+        assert abs(job["result"]["score"] - score) < 0.005
         reel = ask("GET", "/reel.mp4?seconds=1")
         assert reel.content[4:8] == b"ftyp" or (reel.status_code == 404 and time.time() > expiry), reel.text
     time.sleep(max(expiry - time.time(), 0) + 0.1)
@@ -201,7 +202,8 @@ def main() -> None:
         for (kind, ending), count in sorted(endings.items()):
             print(f"  {kind}: {ending} x {count:,}")
         print(
-            f"Health checks: {dict(statuses)}, p99 {np.quantile(probes, 0.99):.2f} s, slowest {max(probes):.1f} s"
+            f"Health checks: {dict(statuses)}, "
+            f"p99 {np.quantile(probes, 0.99):.2f} s, slowest {max(probes):.1f} s"
         )
         print(f"Peaks: {peaks['memory']:,} MB of memory, and {peaks['disk']:,} MB of uploads on disk.")
         print(f"A job's files outlasted its expiry by {peaks['overdue']:.0f} s at most. None is left.")

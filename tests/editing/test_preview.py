@@ -36,7 +36,7 @@ def test_the_parts_of_a_preview_hold_every_frame_at_its_time(
     stats = measure_frames(path)
     playback = preview.find_playback(path, stats)
     assert playback == preview.Playback(media_type is not None, media_type, [0, 2])
-    result = replace(scored(path, [0.5] * 4, length=1), frame_stats=stats)
+    result = replace(scored(tmp_path / name, [0.5] * 4, length=1), frame_stats=stats)
     shown = {}
     for part, start in enumerate(playback.part_starts_s):
         write_reel(preview.plan_preview(result, part), str(tmp_path / "part.mp4"))

@@ -1,32 +1,20 @@
-"""Says whether a browser can play a video as it is, and plans a small copy in parts for when it cannot."""
+"""Plans a small copy of a video, in parts, for a browser that cannot play the video as it is."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import av
 import numpy as np
 
-from clipgist import storage
 from clipgist.arrays import Indices
 from clipgist.editing.frame_rate import find_frame_rate
 from clipgist.editing.plan import Plan, Segment
 from clipgist.editing.reframing import reel_sizes
 from clipgist.models.scores import VideoScore
-from clipgist.video.container import format_name, open_media
+from clipgist.video.browsers import playable_type
 from clipgist.video.frame_stats import FrameStats
-from clipgist.video.frames import run_guarded
 from clipgist.video.spans import SECOND, Span
 
 PART_SECONDS = 120
 _MAX_SIDE = 640
-# For each container, its media type and the codecs that every common browser plays in it.
-_PLAYABLE = {
-    "mov": ("video/mp4", {"h264", "vp9", "av1", "aac", "mp3", "opus"}),
-    "matroska": ("video/webm", {"vp8", "vp9", "av1", "opus", "vorbis"}),
-}
-_PLAYABLE_PIXELS = ("yuv420p", "yuvj420p")
-_SAME_CLOCK = SECOND // 10
-_SAME_LENGTH = SECOND // 2
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class Playback:
 
 def find_playback(location: str, stats: FrameStats) -> Playback:
     """Return how a video can be played. Raise VideoError if it cannot be read."""
-    [media_type] = run_guarded(_playable_type, location, int(stats.pts_us[-1]))
+    media_type = playable_type(location, int(stats.pts_us[-1]))
     media_type = media_type if stats.is_intact.all() else None
     starts = stats.pts_us[_part_edges(stats)[:-1]] / SECOND
     return Playback(media_type is not None, media_type, starts.tolist())
@@ -83,23 +71,3 @@ def _part_edges(stats: FrameStats) -> Indices:
     end = stats.pts_us[-1]
     times = np.linspace(0, end, max(round(end / SECOND / PART_SECONDS), 1) + 1)
     return np.unique(np.searchsorted(stats.pts_us, times))
-
-
-def _playable_type(location: str, duration: int, tick: Callable[[], None]) -> Iterator[str | None]:
-    try:
-        with storage.open_file(location) as file, open_media(file) as container:
-            media_type, codecs = _PLAYABLE.get(format_name(container), (None, set()))
-            pictures = container.streams.video
-            contexts = [stream.codec_context for stream in (*pictures, *container.streams.audio)]
-            is_known = all(context and context.codec.canonical_name in codecs for context in contexts)
-            is_playable = is_known and len(pictures) == 1 and pictures[0].pix_fmt in _PLAYABLE_PIXELS
-            # A browser keeps the file's own times, where ours start at the first frame and skip its jumps.
-            start = max((float((one.start_time or 0) * (one.time_base or 0)) for one in pictures), default=0)
-            is_in_step = (
-                abs(start) * SECOND <= _SAME_CLOCK
-                and abs((container.duration or 0) - duration) <= _SAME_LENGTH
-            )
-    except av.FFmpegError:
-        yield None
-    else:
-        yield media_type if is_playable and is_in_step else None

@@ -31,21 +31,22 @@ class Work:
         self._resumed = 0.0
 
     async def run(self, function: Callable[..., T], *args: object) -> T:
-        """Wait for the request's turn, and call a function in a thread. Cancelling this stops the thread."""
+        """Wait for the request's turn, and call one function in a thread. Cancelling this stops the thread."""
         await self._turns.wait(self.turn)
         self._resumed = time.monotonic()
         context = copy_context()
         context.run(pacing.set, self.checkpoint)
         pool = ThreadPoolExecutor(1)
+        thread = asyncio.wrap_future(pool.submit(context.run, function, *args))
         try:
-            return await asyncio.wrap_future(pool.submit(context.run, function, *args))
-        except asyncio.CancelledError:
+            return await asyncio.shield(thread)
+        finally:
             self._stop_at = time.monotonic() + _GRACE_SECONDS
             for call in list(self._calls):
                 call.cancel()
-            raise
-        finally:
             pool.shutdown(wait=False)
+            # The caller may then clear up, with no fear that the thread will write more.
+            await asyncio.gather(thread, return_exceptions=True)
 
     def checkpoint(self) -> None:
         """Block the working thread while it is not its turn, and raise CancelledError if it is to stop."""

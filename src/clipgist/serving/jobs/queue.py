@@ -138,6 +138,8 @@ class JobQueue:
                     ending = self._endings.get(job_id) or self.store.read(job_id, Ending)
                     if ending and self._endings.setdefault(job_id, ending).expires_at <= now():
                         self.store.delete(job_id)
+                    elif Job.FILE not in files and len(files) > 1:
+                        self.store.clear_late_writes(job_id)
                 elif Job.FILE not in files:
                     if quiet_seconds > _ORPHAN_SECONDS:
                         self.store.delete(job_id)

@@ -3,7 +3,6 @@
 import asyncio
 import posixpath
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -20,7 +19,7 @@ from clipgist.serving.jobs.queue import JobQueue
 from clipgist.serving.jobs.records import Job
 from clipgist.serving.jobs.sources import find_source
 from clipgist.serving.jobs.store import JobStore
-from clipgist.serving.jobs.views import read_finished, read_status, stream_result
+from clipgist.serving.jobs.views import read_all, read_finished, read_status, stream_result
 from clipgist.serving.parameters import (
     ACCESS_ERRORS,
     JOB_ERRORS,
@@ -98,13 +97,8 @@ def job_routes(service: ScoringService, queue: JobQueue, access: Access) -> APIR
         """List the jobs, newest first, without their results. Only a service with an API key does this."""
         if not access.has_key:
             raise ApiError("forbidden", "Jobs are listed only by a service that has an API key.")
-        jobs = []
-        for job_id in store.listing():
-            with suppress(ApiError):
-                jobs.append(read_status(store, job_id))
-        jobs.sort(key=lambda job: job.created_at.timestamp() if job.created_at else 0, reverse=True)
         response.headers.update(PRIVATE)
-        return schemas.Jobs(jobs=jobs)
+        return schemas.Jobs(jobs=read_all(store))
 
     @router.get("/{job_id}", response_model=schemas.JobWithResult, responses=error_responses(*JOB_ERRORS))
     def get_job(job_id: JobId, pictures: Pictures = False) -> Response:

@@ -33,6 +33,20 @@ def read_status(store: JobStore, job_id: str) -> JobStatus:
     return JobStatus(**fields, **dict(store.read(job_id, Progress) or Progress()))
 
 
+def read_all(store: JobStore) -> list[JobStatus]:
+    """Return how each job stands, newest first."""
+    ids = {store.path(job_id): job_id for job_id in store.listing()}
+
+    def read(folder: str) -> JobStatus | None:
+        try:
+            return read_status(store, ids[folder])
+        except ApiError:
+            return None
+
+    jobs = filter(None, storage.for_each(read, list(ids)))
+    return sorted(jobs, key=lambda job: job.created_at.timestamp() if job.created_at else 0, reverse=True)
+
+
 def read_finished(store: JobStore, job_id: str) -> Finished:
     """Return a job that is done. Raise ApiError if it is not."""
     status = read_status(store, job_id)

@@ -170,3 +170,4 @@ class JobWorker:
             await task
         finally:
             task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
