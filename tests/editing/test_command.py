@@ -30,7 +30,7 @@ def names_in(folder):
 
 
 def test_scoring_measures_each_frame_so_that_planning_decodes_none(walk, model, monkeypatch):
-    result = load_model(model).score(walk)
+    result = load_model(model).score(walk, frame_stats=True)
     expected = vars(measure_frames(str(walk)))
     assert {name: repr(value) for name, value in vars(result.frame_stats).items()} == {
         name: repr(value) for name, value in expected.items()

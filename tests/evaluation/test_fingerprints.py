@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from clipgist.evaluation.footage import group_tracks
 from clipgist.evaluation.tracks import ClipFingerprint, make_tracks
-from clipgist.video import fingerprint
+from clipgist.video import clip_meter
 from clipgist.video.display import Orientation
 from clipgist.video.flags import Thumbnail
 from tests import media
@@ -19,10 +19,11 @@ UPRIGHT = Orientation()
 
 
 def measured(frames, weights, orientation=UPRIGHT):
-    meter = fingerprint.FingerprintMeter(orientation)
-    for frame, weight in zip(frames, weights, strict=True):
-        meter.add(Thumbnail(frame, (0, 255)), weight)
-    return meter.finish()
+    count = len(frames)
+    meter = clip_meter.ClipMeter(np.arange(count), np.array(weights), np.ones(count, int), orientation)
+    for frame in frames:
+        meter.add(Thumbnail(frame, (0, 255)))
+    return meter.finish()[1]
 
 
 def footage(random, seconds, ground=None, motion=15):
@@ -57,7 +58,7 @@ def groups_of_files(paths, **settings):
 
 @pytest.mark.parametrize("batch", [1, 3, 256])
 def test_a_fingerprint_is_the_edge_frames_and_the_mean_of_each_quarter_second(monkeypatch, batch):
-    monkeypatch.setattr(fingerprint, "_BATCH", batch)
+    monkeypatch.setattr(clip_meter, "_BATCH", batch)
     random = np.random.default_rng(0)
     frames = random.integers(256, size=(20, 12, 12), dtype="u1")
     hundredths = [*random.choice([1, 4, 10], 19), 90]

@@ -13,7 +13,7 @@ from clipgist.errors import VideoError
 from clipgist.extraction.decoding import decode_chunk
 from clipgist.extraction.spec import Output, VideoChunk
 from clipgist.features.pixels import RawPixels
-from clipgist.video import flags, timeline
+from clipgist.video import clip_meter, flags, timeline
 from clipgist.video.sampling import Sampling
 from clipgist.video.stills import Shape
 from tests.media import averages, read, spec, write
@@ -93,10 +93,10 @@ def test_flags_are_the_same_wherever_the_batches_fall(monkeypatch):
         )
         expected = (cut, 2 * weights[levels < 0.12 * 255].sum() > weights.sum(), True)
         for batch in (1, 2, 5, 256):
-            monkeypatch.setattr(flags, "_BATCH", batch)
-            meter = flags.FlagMeter()
-            for level, weight in zip(levels, weights, strict=True):
-                meter.add(flags.Thumbnail(np.full((2, 2), level, np.uint8), (0, 255)), weight)
-            assert meter.finish() == expected
+            monkeypatch.setattr(clip_meter, "_BATCH", batch)
+            meter = clip_meter.ClipMeter(np.arange(len(levels)), weights, np.ones(len(levels), int), None)
+            for level in levels:
+                meter.add(flags.Thumbnail(np.full((2, 2), level, np.uint8), (0, 255)))
+            assert meter.finish() == (expected, None)
         found.add(expected)
     assert len(found) == 4

@@ -149,7 +149,7 @@ def _cut(
     settings: HighlightSettings,
     display: Progress,
 ) -> Reel:
-    result = model.score(video, query=settings.query, progress=show_scoring(display, video))
+    result = model.score(video, query=settings.query, progress=show_scoring(display, video), frame_stats=True)
     display.stage(f"Choosing the highlights of {name}")
     plan = plan_highlights(result, settings)
     files = folder.write(plan, lambda share: display.part(f"Writing the reel of {name}, {share:.0%}", share))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from clipgist.errors import ClipgistError, VideoError
 from clipgist.extraction.spec import (
+    CLIPS,
     IMAGES,
     PREVIEWS,
     ChunkResult,
@@ -18,10 +19,11 @@ from clipgist.extraction.spec import (
 from clipgist.features.base import DecodedClip, Frame, Needs
 from clipgist.video.averaging import SHOWN, ClipMeans, ClipRequest, average_clips
 from clipgist.video.frame_stats import MAX_MEASURED_FRAMES, FrameMeter
+from clipgist.video.measured_frames import MARGIN, MeasuredFrames
 from clipgist.video.reader import VideoDecoder, VideoMetadata
 from clipgist.video.sampling import Steps
 from clipgist.video.sound import Sound
-from clipgist.video.spans import FOREVER, SECOND, Span
+from clipgist.video.spans import FOREVER, FULL, SECOND, Span
 from clipgist.video.stills import compress, to_pixels
 
 _PICTURE_SIDES = {IMAGES: FOREVER, PREVIEWS: SHOWN.side}
@@ -37,7 +39,10 @@ def decode_chunk(
         grid.span(chunk.first).start, FOREVER if chunk.stop is None else grid.span(chunk.stop - 1).end
     )
     with VideoDecoder(chunk.location, tick, threads=chunk.threads) as video:
-        timeline = video.timeline(Span(span.start, min(span.end, chunk.max_duration)))
+        margin = 0 if spec.fingerprints else MARGIN
+        timeline = video.timeline(
+            Span(max(span.start - margin, 0), min(span.end + margin, chunk.max_duration))
+        )
         duration = timeline.duration
         if duration > chunk.max_duration:
             raise VideoError(f"the video is over the limit of {chunk.max_duration / SECOND / 60:g} minutes")
@@ -52,9 +57,9 @@ def decode_chunk(
         requests = [_request(spec, number, spans[number], outputs) for number, outputs in missing.items()]
         # A stored clip that lacks only its sound needs no picture decoded.
         unseen = {number for number, outputs in missing.items() if _is_sound_only(spec, outputs)}
-        side = max(
-            (_needs(spec, output.table, [output.part]).average_side for output in spec.outputs), default=0
-        )
+        needs = [_needs(spec, output.table, [output.part]) for output in spec.outputs]
+        side = max((one.average_side for one in needs), default=0)
+        every_frame = any(FULL in one.windows for one in needs)
         is_measured = spec.frame_stats and len(timeline.pts_us) <= MAX_MEASURED_FRAMES
         meter = FrameMeter(video, timeline) if is_measured else None
         clips = heapq.merge(
@@ -63,6 +68,7 @@ def decode_chunk(
                 timeline,
                 grid,
                 [one for one in requests if one.number not in unseen],
+                MeasuredFrames(video, timeline, every_frame=every_frame, fingerprints=spec.fingerprints),
                 side=side,
                 meter=meter,
             ),
@@ -114,7 +120,7 @@ def _request(spec: ExtractionSpec, number: int, span: Span, outputs: Sequence[Ou
     every = {table: _needs(spec, table, parts) for table, parts in _by_table(outputs).items()}
     windows = {window for needs in every.values() for window in needs.windows}
     samplings = {table: needs.sampling for table, needs in every.items() if needs.sampling}
-    return ClipRequest(number, span, sorted(windows), samplings)
+    return ClipRequest(number, span, sorted(windows), samplings, is_measured=CLIPS in every)
 
 
 class _ClipBuilder:

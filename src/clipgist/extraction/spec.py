@@ -65,6 +65,8 @@ class ExtractionSpec:
     """Whether rows should also hold the features of each cell of the picture, for attention."""
     frame_stats: bool = False
     """Whether the result of a whole video should hold `FrameStats`, from which highlights are cut."""
+    fingerprints: bool = True
+    """Whether clips should have fingerprints, as a store's must. Without them, fewer frames are decoded."""
 
     @classmethod
     def of(cls, settings: "ExtractSettings", features: Mapping[str, Feature]) -> Self:
@@ -196,7 +198,7 @@ class Clip:
     span: Span
     frame_count: int
     flags: "Flags | None"
-    """None where its pictures were not needed."""
+    """None for a clip that is stored already."""
     fingerprint: bytes | None = None
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     """Images or previews, by window."""

@@ -53,6 +53,7 @@ class _Pass(NamedTuple):
     options: ScoreOptions
     pictures: bool
     progress: OnProgress | None
+    frame_stats: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Model:
         caption: Caption = (),
         query: str | None = None,
         progress: OnProgress | None = None,
+        frame_stats: bool = False,
     ) -> VideoScore:
         """Score every clip of a video, to its end.
 
@@ -97,12 +99,18 @@ class Model:
             query: What to look for, as in "a goal", with `builtin:highlights`. By default it is the title in
                 the file's .info.json, if there is one. An empty text turns that off.
             progress: Called after each clip, with the seconds of video that are done.
+            frame_stats: Whether to measure every frame too, so that highlights can be cut from the result
+                without a second pass. It takes longer, and changes no score.
 
         Raises:
             VideoError: Nothing of the video could be scored.
         """
         options = self._options_for(video, caption, query)
-        return self._run(video, fps, _Pass(name, threads, options, pictures=False, progress=progress))
+        return self._run(
+            video,
+            fps,
+            _Pass(name, threads, options, pictures=False, progress=progress, frame_stats=frame_stats),
+        )
 
     def attention(
         self,
@@ -166,11 +174,11 @@ class Model:
         return replace(self, routed_features=features)
 
     def spec(
-        self, *, attention: bool = False, pictures: bool = False, frame_stats: bool = True
+        self, *, attention: bool = False, pictures: bool = False, frame_stats: bool = False
     ) -> ExtractionSpec:
         """Say what a pass must make of a video. Raise UsageError if the model needs more than a video.
 
-        With `frame_stats`, it also measures every frame, so that highlights need no second pass.
+        With `frame_stats`, it decodes and measures every frame, so that highlights need no second pass.
         """
         scorer = self.scorer
         features = self.routed_features or scorer.features
@@ -196,6 +204,7 @@ class Model:
             samplings=scorer.samplings,
             cells=cells,
             frame_stats=frame_stats and grid.stride <= grid.length,
+            fingerprints=False,
         )
 
     def reduce_clip(self, clip: Clip, options: ScoreOptions) -> Clip:
@@ -327,7 +336,9 @@ class Model:
     def _score_file(self, video: PathLike, asked: _Pass) -> VideoScore:
         location = storage.absolute(os.fspath(video))
         options = asked.options
-        spec = self._routed_locally.spec(attention=options.attention, pictures=asked.pictures)
+        spec = self._routed_locally.spec(
+            attention=options.attention, pictures=asked.pictures, frame_stats=asked.frame_stats
+        )
         if not storage.stat(location):
             problem = (
                 "this is a folder; name one video" if os.path.isdir(location) else "there is no such file"

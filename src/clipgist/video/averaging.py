@@ -3,19 +3,22 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import numpy as np
+
+from clipgist.video.clip_meter import ClipMeter, frame_weights
 from clipgist.video.colour import Image
-from clipgist.video.fingerprint import FingerprintMeter
-from clipgist.video.flags import FlagMeter, Flags, thumbnail
+from clipgist.video.flags import Flags, thumbnail
 from clipgist.video.frame_stats import FrameMeter
+from clipgist.video.measured_frames import MeasuredFrames
 from clipgist.video.planes import Layout, PlaneReader, Planes
 from clipgist.video.reader import VideoDecoder
 from clipgist.video.running_mean import RunningMean, blend
 from clipgist.video.sampling import Sampling, Steps
 from clipgist.video.shrink import resize
 from clipgist.video.spans import FULL, ClipGrid, Span, window_indices
-from clipgist.video.stills import Pixels, Shape, follows_on, still
+from clipgist.video.stills import Pixels, Shape, still
 from clipgist.video.timeline import Timeline
 
 SHOWN = Shape(640)
@@ -29,6 +32,8 @@ class ClipRequest(NamedTuple):
     span: Span
     windows: Sequence[str]
     samplings: Mapping[str, Sampling | Steps] = {}
+    is_measured: bool = True
+    """Whether it needs its flags, which a stored clip has already."""
 
 
 class Sampled(NamedTuple):
@@ -74,46 +79,80 @@ def average_clips(
     timeline: Timeline,
     grid: ClipGrid,
     requests: Sequence[ClipRequest],
+    measured: MeasuredFrames,
     *,
     side: int = 0,
     meter: FrameMeter | None = None,
 ) -> Iterator[ClipMeans]:
     """Yield the means of the requested clips, in order. A clip that touches damage is left out.
 
-    With `side`, each mean also comes as a whole picture of at most that many pixels a side.
-    A `meter` is given each frame of those clips.
+    Only the frames that the clips take are decoded, with those that they depend on. With `side`, each mean
+    also comes as a whole picture of at most that many pixels a side. A `meter` is given each frame of those
+    clips, so that all are decoded.
     """
-    for wanted, stretch in _stretches(video, timeline, grid, requests):
-        sweep = _Sweep(timeline, grid, stretch, side, meter)
-        reader = PlaneReader()
-        for index, picture in enumerate(video.frames(timeline, wanted), wanted.start):
-            for clip in sweep.add(index, reader.read(picture)):
-                if not clip.request.span.touches(timeline.damage):
-                    yield clip
-
-
-def _stretches(
-    video: VideoDecoder, timeline: Timeline, grid: ClipGrid, requests: Sequence[ClipRequest]
-) -> list[tuple[range, deque[tuple[ClipRequest, int]]]]:
-    """List the runs of frames to decode, with their clips and each clip's first frame."""
-    stretches: list[tuple[range, deque[tuple[ClipRequest, int]]]] = []
+    is_needed = np.zeros(len(timeline.is_anchor), bool)
+    waiting: deque[_Waiting] = deque()
     for request in requests:
+        video.tick()
         frames = grid.frames_in(timeline.pts_us, request.span)
         if not frames or request.span.touches(timeline.damage):
             continue
-        if stretches and follows_on(video, timeline, stretches[-1][0], frames.start):
-            stretches[-1] = range(stretches[-1][0].start, frames.stop), stretches[-1][1]
+        picks = _Picks.of(request, frames, timeline, grid)
+        if meter or not video.can_skip or None in picks.windows.values():
+            last = timeline.anchors_after(np.array([frames[-1]])).item()
+            is_needed[frames.start : last + 1] = True
         else:
-            stretches.append((frames, deque()))
-        stretches[-1][1].append((request, frames.start))
-    return stretches
+            taken = np.array(picks.frames, np.intp)
+            if request.is_measured:
+                taken = np.append(taken, measured.of(frames, picks.frames))
+            if not len(taken) or any(not sampling.shape.square for sampling in request.samplings.values()):
+                taken = np.append(taken, frames.start)  # The first frame sets the size of the pictures.
+            # A clip waits for the last frame that its own depend on, since that may turn out to be damaged.
+            anchors = timeline.anchors_after(taken)
+            last = int(anchors.max())
+            is_needed[taken] = is_needed[anchors] = True
+        waiting.append(_Waiting(request, frames, last))
+    sweep = _Sweep(timeline, grid, waiting, measured, side, meter)
+    reader = PlaneReader()
+    for index, picture in video.frames_at(timeline, np.flatnonzero(is_needed)):
+        yield from sweep.add(index, reader.read(picture))
+
+
+class _Picks(NamedTuple):
+    """Holds the indices of the frames that a clip's features take."""
+
+    windows: dict[str, list[int] | None]
+    """None for a window that takes every frame."""
+    stills: dict[str, list[int]]
+
+    @classmethod
+    def of(cls, request: ClipRequest, frames: range, timeline: Timeline, grid: ClipGrid) -> Self:
+        places = {window: window_indices(len(frames), window) for window in request.windows}
+        return cls(
+            {window: some and [frames[place] for place in some] for window, some in places.items()},
+            {
+                name: sampling.frame_indices(frames, request.span, timeline.pts_us, grid)
+                for name, sampling in request.samplings.items()
+            },
+        )
+
+    @property
+    def frames(self) -> list[int]:
+        return [index for picks in (*self.windows.values(), *self.stills.values()) for index in picks or ()]
+
+
+class _Waiting(NamedTuple):
+    request: ClipRequest
+    frames: range
+    last: int
+    """The frame after which it is complete."""
 
 
 class _OpenClip(NamedTuple):
     request: ClipRequest
     frames: range
-    flags: FlagMeter
-    fingerprint: FingerprintMeter
+    last: int
+    meter: ClipMeter | None
     parts: dict[str, list[RunningMean]]
     stills: dict[str, Sampled]
 
@@ -134,11 +173,14 @@ class _Sweep:
         self,
         timeline: Timeline,
         grid: ClipGrid,
-        waiting: deque[tuple[ClipRequest, int]],
+        waiting: deque[_Waiting],
+        measured: MeasuredFrames,
         side: int,
         meter: FrameMeter | None,
     ) -> None:
+        self._timeline = timeline
         self._pts_us = timeline.pts_us
+        self._measured = measured
         self._grid = grid
         self._waiting = waiting
         self._side = side
@@ -150,20 +192,19 @@ class _Sweep:
         self._segments_due: defaultdict[int, list[_Segment]] = defaultdict(list)
 
     def add(self, index: int, planes: Planes) -> Iterator[ClipMeans]:
-        """Take a frame, and give the clips that it completes."""
-        if not self._open and not (self._waiting and self._waiting[0][1] <= index):
-            return
+        """Take a frame, and give the clips that it completes, unless they touch damage."""
         start, end = self._pts_us[index], self._pts_us[index + 1]
-        image = thumbnail(planes)
+        image = None
+        stills: dict[tuple[int, int], Pixels] = {}
         if self._meter:
+            image = thumbnail(planes)
             self._meter.add(index, planes, image)
-        unmeasured: Sequence[_OpenClip] = self._open
         # One clip opens at a time, since a frame held for an hour starts and ends hundreds.
         while True:
-            for clip in unmeasured:
-                weight = self._grid.weight(start, end, clip.request.span)
-                clip.flags.add(image, weight)
-                clip.fingerprint.add(image, weight)
+            for clip in self._open:
+                if clip.meter and clip.meter.awaited == index:
+                    image = image or thumbnail(planes)
+                    clip.meter.add(image)
             for segment in self._segments_due.pop(index, ()):
                 segment.average.add(planes, self._grid.weight(start, end, segment.span), start)
                 if index + 1 in segment.frames:
@@ -171,37 +212,45 @@ class _Sweep:
             for average in self._due.pop(index, ()):
                 average.add(planes, 1, start)
             for sampled, size in self._picked.pop(index, ()):
-                sampled.images[start] = still(planes, size)
-            while self._open and self._open[0].frames[-1] <= index:
-                yield self._finish(self._open.popleft())
-            if not self._waiting or self._waiting[0][1] > index:
+                if size not in stills:
+                    stills[size] = still(planes, size)
+                sampled.images[start] = stills[size]
+            while self._open and self._open[0].last <= index:
+                clip = self._open.popleft()
+                if not clip.request.span.touches(self._timeline.damage):
+                    yield self._finish(clip)
+            if not self._waiting or self._waiting[0].frames.start > index:
                 return
-            unmeasured = [self._begin(self._waiting.popleft()[0], planes.layout)]
-            self._open.extend(unmeasured)
+            self._open.append(self._begin(self._waiting.popleft(), planes.layout))
 
-    def _begin(self, request: ClipRequest, layout: Layout) -> _OpenClip:
-        frames = self._grid.frames_in(self._pts_us, request.span)
+    def _begin(self, waiting: _Waiting, layout: Layout) -> _OpenClip:
+        request, frames, last = waiting
+        picks = _Picks.of(request, frames, self._timeline, self._grid)
         self._segments = {
             span: mean for span, mean in self._segments.items() if span.start >= request.span.start
         }
         parts = {}
-        for window in request.windows:
-            if picks := window_indices(len(frames), window):
-                average = RunningMean(len(picks), side=self._side)
+        for window, picked in picks.windows.items():
+            if picked:
+                average = RunningMean(len(picked), side=self._side)
                 parts[window] = [average]
-                for pick in picks:
-                    self._due[frames[pick]].append(average)
+                for index in picked:
+                    self._due[index].append(average)
             elif FULL not in parts:
                 parts[FULL] = [self._segment(span) for span in self._grid.segments(request.span)]
         stills = {}
         for name, sampling in request.samplings.items():
-            picked = sampling.frame_indices(frames, request.span, self._pts_us, self._grid)
+            picked = picks.stills[name]
             stills[name] = Sampled([self._pts_us[index] for index in picked], {})
             for index in set(picked):
                 self._picked[index].append((stills[name], sampling.shape.size(*layout.shown_size)))
-        return _OpenClip(
-            request, frames, FlagMeter(), FingerprintMeter(layout.display.orientation), parts, stills
-        )
+        meter = None
+        if request.is_measured:
+            measured = self._measured.of(frames, picks.frames)
+            weights = frame_weights(self._grid, self._pts_us, request.span, measured)
+            orientation = layout.display.orientation if self._measured.fingerprints else None
+            meter = ClipMeter(measured, weights, self._measured.steps(measured), orientation)
+        return _OpenClip(request, frames, last, meter, parts, stills)
 
     def _segment(self, span: Span) -> RunningMean:
         if span not in self._segments:
@@ -221,11 +270,5 @@ class _Sweep:
             for window, parts in clip.parts.items()
         }
         windows = {window: means.get(window) or means[FULL] for window in clip.request.windows}
-        return ClipMeans(
-            clip.request,
-            len(clip.frames),
-            clip.flags.finish(),
-            windows,
-            clip.stills,
-            clip.fingerprint.finish(),
-        )
+        flags, fingerprint = clip.meter.finish() if clip.meter else (None, None)
+        return ClipMeans(clip.request, len(clip.frames), flags, windows, clip.stills, fingerprint)

@@ -1,13 +1,14 @@
 """Makes a clip's fingerprint: its brightness on a coarse grid, four times a second."""
 
 from functools import cache
+from math import isqrt
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from clipgist.arrays import Indices
 from clipgist.video.display import Orientation
-from clipgist.video.flags import Thumbnail
 from clipgist.video.spans import SECOND
 
 # Stores and models keep fingerprints, so these must never change.
@@ -16,38 +17,42 @@ CELLS = SIDE * SIDE
 SLOT = SECOND // 4
 EDGE_FRAMES = 4
 """A fingerprint opens with the clip's first two frames and its last two. The mean of each slot follows."""
-_BATCH = 256
 
 
 class FingerprintMeter:
-    """Makes one clip's fingerprint from its frames as they come, holding no more than a batch of them.
+    """Makes one clip's fingerprint from batches of its frames.
 
     A frame counts for as long as it is on screen, so the frame rate hardly changes the result.
     """
 
     def __init__(self, orientation: Orientation) -> None:
         self._orientation = orientation
-        self._thumbnails: list[Thumbnail] = []
-        self._weights: list[int] = []
         self._first_frames = np.empty((0, CELLS))
         self._last_frames = np.empty((0, CELLS))
         self._time = 0
         self._integral = np.zeros(CELLS)
         self._slot_integrals = [np.zeros((1, CELLS))]
 
-    def add(self, image: Thumbnail, weight: int) -> None:
-        """Take the clip's next frame, which is on screen for `weight` microseconds."""
-        if len(self._thumbnails) == _BATCH:
-            self._measure()
-        self._thumbnails.append(image)
-        self._weights.append(weight)
+    def add(self, pictures: NDArray[np.float32], weights: Indices) -> None:
+        """Take the clip's next frames as rows of `brightness`, each on screen for so many microseconds."""
+        side = isqrt(pictures.shape[1])
+        frames = cell_means(pictures.reshape(-1, side, side)).astype(float)
+        self._first_frames = np.concatenate([self._first_frames, frames[:2]])[:2]
+        self._last_frames = np.concatenate([self._last_frames, frames[-2:]])[-2:]
+
+        ends = self._time + weights.cumsum()
+        integrals = self._integral + (frames * weights[:, None]).cumsum(axis=0)
+        slot_ends = SLOT * np.arange(self._time // SLOT + 1, ends[-1] // SLOT + 1)
+        shown = np.searchsorted(ends, slot_ends)
+        self._slot_integrals.append(integrals[shown] - frames[shown] * (ends[shown] - slot_ends)[:, None])
+        self._time = int(ends[-1])
+        self._integral = integrals[-1]
 
     def finish(self) -> bytes:
         """Return the fingerprint, after the clip's last frame has been added.
 
         It is the bytes of a uint8 array of shape (EDGE_FRAMES + slots, CELLS), with the grids upright.
         """
-        self._measure()
         means = np.diff(np.concatenate(self._slot_integrals), axis=0) / SLOT
         if (rest := self._time % SLOT) > SLOT // 2:
             last_mean = (self._integral - SLOT * means.sum(axis=0)) / rest
@@ -56,24 +61,6 @@ class FingerprintMeter:
         grids = rows.T.reshape(SIDE, SIDE, -1).astype(np.float32)
         upright = self._orientation.apply(grids).reshape(CELLS, -1).T
         return np.rint(255 * upright).clip(0, 255).astype(np.uint8).tobytes()
-
-    def _measure(self) -> None:
-        samples = np.array([image.samples for image in self._thumbnails], np.float32)
-        levels = np.array([image.levels for image in self._thumbnails])
-        frames = (cell_means(samples) - levels[:, :1]) / levels[:, 1:]
-        self._first_frames = np.concatenate([self._first_frames, frames[:2]])[:2]
-        self._last_frames = np.concatenate([self._last_frames, frames[-2:]])[-2:]
-
-        weights = np.array(self._weights)
-        ends = self._time + weights.cumsum()
-        integrals = self._integral + (frames * weights[:, None]).cumsum(axis=0)
-        slot_ends = SLOT * np.arange(self._time // SLOT + 1, ends[-1] // SLOT + 1)
-        shown = np.searchsorted(ends, slot_ends)
-        self._slot_integrals.append(integrals[shown] - frames[shown] * (ends[shown] - slot_ends)[:, None])
-        self._time = int(ends[-1])
-        self._integral = integrals[-1]
-        self._thumbnails.clear()
-        self._weights.clear()
 
 
 def cell_means(samples: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 
 from clipgist.arrays import Indices, Mask
 from clipgist.video.fingerprint import CELLS, cell_means
-from clipgist.video.flags import CUT_NEIGHBOURS, Thumbnail, are_cuts, are_dark, are_flat, brightness
+from clipgist.video.flags import (
+    CUT_NEIGHBOURS,
+    Thumbnail,
+    are_cuts,
+    are_dark,
+    are_flat,
+    brightness,
+    mean_changes,
+)
 from clipgist.video.planes import Layout, Plane, Planes
 from clipgist.video.reader import VideoDecoder
 from clipgist.video.timeline import Timeline
@@ -106,7 +114,7 @@ class FrameMeter:
         self._is_measured[indices] = True
         self._is_blank[indices] = are_dark(frames) | are_flat(frames)
         self._cells[indices] = np.rint(255 * luma).clip(0, 255)
-        self._fine_changes[indices[1:]] = np.abs(np.diff(frames, axis=0)).mean(axis=1)
+        self._fine_changes[indices[1:]] = mean_changes(frames)
         self._coarse_changes[indices[1:]] = np.abs(np.diff(colours, axis=0)).mean(axis=2).sum(axis=1)
         # The last frame stays, for the next one to be compared with.
         for batch in (self._indices, self._thumbnails, self._chroma):

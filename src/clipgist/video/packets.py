@@ -16,6 +16,7 @@ from clipgist.video.structure import size_of
 
 REORDER_DEPTH = 17  # No codec holds back more frames than this to reorder them.
 _BARE_HEADER = 8192
+_WORTH_A_SEEK = 2 * SECOND
 
 
 class Demuxer:
@@ -46,9 +47,10 @@ class Demuxer:
     def packets_from_key(self, key: int) -> Iterator[TimedPacket]:
         """Yield (packet, pts) from the first key frame at or after the time `key`.
 
-        A file without a seek index is read on from the current position, if that is before `key`.
+        If `key` is a little way ahead, or any way ahead in a file without a seek index, reading just goes on.
         """
-        packets = self._reading if not self.recording.indexed and self._latest < key else self.packets(key)
+        reach = _WORTH_A_SEEK if self.recording.indexed else FOREVER
+        packets = self._reading if 0 < key - self._latest < reach else self.packets(key)
         return dropwhile(lambda timed: key > 0 and not (timed[0].is_keyframe and timed[1] >= key), packets)
 
     def packets(self, time: int) -> Iterator[TimedPacket]:

@@ -1,20 +1,23 @@
 """Decodes a local or remote video into frames with their presentation times. Every reader uses this."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice, pairwise
+from typing import Any, NamedTuple, Self
 
 import av
+import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from clipgist import storage
+from clipgist.arrays import Indices, Mask
 from clipgist.video.container import MAX_PIXELS
 from clipgist.video.display import Crop, Display, Picture, orientation_of
-from clipgist.video.packets import Demuxer
+from clipgist.video.packets import REORDER_DEPTH, Demuxer
 from clipgist.video.recording import Recording
 from clipgist.video.spans import FOREVER, SECOND, Span
 from clipgist.video.timeline import MAX_DURATION, Timeline, check_frame_count, scan
@@ -40,6 +43,15 @@ class VideoMetadata:
     """Whether the container has an index with which a seek lands exactly on a key frame."""
     splittable: bool
     """Whether decoding can start at any key frame, so that the video can be split into chunks."""
+
+
+class _Selection(NamedTuple):
+    """Says which packets after a key frame need not be decoded."""
+
+    is_skipped: Mask
+    """The frames that the decoder is to leave out, if it finds that no other is built from them."""
+    awaited: set[int]
+    """The times of the last frames that are wanted. Decoding stops once it has had all of their packets."""
 
 
 def _metadata_of(recording: Recording) -> VideoMetadata:
@@ -93,10 +105,16 @@ class VideoDecoder:
     ) -> None:
         self._threads = threads
         self._exact = exact
+        self._displays: dict[int, Display] = {}
+        self._has_false_keys = False
+        """Whether a key frame has turned out to be no whole picture, as with intra refresh."""
+        self.tick = tick
         with ExitStack() as stack:
             file = stack.enter_context(storage.open_file(location))
             self._demuxer = demuxer = stack.enter_context(closing(Demuxer(file, tick)))
             self.metadata = _metadata_of(demuxer.recording)
+            self.can_skip = not demuxer.recording.lacks_pts and not demuxer.recording.part.section.grid
+            """Whether frames are known by their timestamps, so that some can be left out."""
             self.timecode = _timecode_of(demuxer.recording)
             """The SMPTE timecode at which the video starts, as cameras and editors write it, or None."""
             self._resources = stack.pop_all()
@@ -167,7 +185,64 @@ class VideoDecoder:
         for _ in range(position, wanted.stop):
             yield on_screen
 
-    def _decode(self, timeline: Timeline, key: int) -> Iterator[tuple[int, Picture]]:
+    def frames_at(self, timeline: Timeline, indices: Indices) -> Iterator[tuple[int, Picture]]:
+        """Yield these frames with their indices, which ascend, and decode only what they depend on.
+
+        The pictures are exactly those of `frames`. At the first sign of damage or of an unusual stream, the
+        rest are taken from `frames`, which marks the damage. One that cannot be decoded is left out.
+        """
+        given = 0
+        if self.can_skip:
+            for decoded in self._decode_sparsely(timeline, indices):
+                yield decoded
+                given += 1
+        rest = indices[given:]
+        lead_in = _REFRESH_TIME // self._demuxer.recording.nominal_duration if self._has_false_keys else 0
+        for run in self._runs(timeline, rest, rest + lead_in + REORDER_DEPTH):
+            stretch = range(max(int(run[0]) - lead_in, 0), int(run[-1]) + 1)
+            is_wanted = np.zeros(len(stretch), bool)
+            is_wanted[run - stretch.start] = True
+            yield from compress(enumerate(self.frames(timeline, stretch), stretch.start), is_wanted)
+
+    def _runs(self, timeline: Timeline, indices: Indices, reached: Indices) -> Iterator[Indices]:
+        """Split frames wherever the next one's key frame lies beyond what decoding this one has `reached`."""
+        if len(indices):
+            keys = timeline.key_frames
+            entries = keys[np.maximum(np.searchsorted(keys, indices, "right") - 1, 0)]
+            is_apart = (entries[1:] > reached[:-1] + 1) & self.metadata.splittable
+            bounds = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(indices)]
+            yield from (indices[start:stop] for start, stop in pairwise(bounds))
+
+    def _decode_sparsely(self, timeline: Timeline, indices: Indices) -> Iterator[tuple[int, Picture]]:
+        """Yield these frames as `frames_at` does, but stop at anything that could make one inexact."""
+        is_skipped = timeline.is_leaf.copy()
+        is_skipped[indices] = False
+        trial = replace(timeline, damage=[])
+        for run in self._runs(timeline, indices, timeline.anchors_after(indices)):
+            key = self.entry_point(timeline, run[0])
+            awaited = {timeline.pts_us[index] for index in run[-2 * REORDER_DEPTH :]}
+            decoded = self._decode(trial, key, _Selection(is_skipped, awaited))
+            first = list(islice(decoded, 1))
+            if key > 0 and not any(timeline.pts_us[at] == key and one.frame.key_frame for at, one in first):
+                self._has_false_keys = True
+                return
+            given = 0
+            for index, picture in chain(first, decoded):
+                # The two fields of an interlaced frame may be two packets.
+                is_unusual = picture.frame.interlaced_frame or self._demuxer.recording.lacks_pts
+                if trial.damage or is_unusual or index > run[given]:
+                    return
+                if index == run[given]:
+                    yield index, picture
+                    given += 1
+                    if given == len(run):
+                        break
+            if given < len(run):
+                return
+
+    def _decode(
+        self, timeline: Timeline, key: int, selection: _Selection | None = None
+    ) -> Iterator[tuple[int, Picture]]:
         """Yield (index in the timeline, picture), from the first key frame at or after `key`."""
         first = self._demuxer.recording
         if grid := first.part.section.grid:
@@ -175,15 +250,14 @@ class VideoDecoder:
             return
         index = -1
         earliest = max(key, timeline.pts_us[0])
-        source = display = None
-        for recording, frame, pts in self._decoded(timeline, key, earliest):
+        for recording, frame, pts in self._decoded(timeline, key, earliest, selection):
             if pts < earliest:
                 continue
-            if recording is not source or display is None:
-                source = recording
+            if not (display := self._displays.get(recording.part.start)):
                 display = Display(orientation_of(frame), recording.pixel_aspect, recording.crop)
+                self._displays[recording.part.start] = display
             if frame.is_corrupt:
-                timeline.mark_damage(pts, pts)
+                timeline.mark_corrupt(pts)
             position = bisect_left(timeline.pts_us, pts)
             if recording.lacks_pts:
                 index = max(index + 1, position if frame.key_frame else 0)
@@ -193,7 +267,7 @@ class VideoDecoder:
                 yield index, Picture(frame, display)
 
     def _decoded(
-        self, timeline: Timeline, key: int, earliest: int
+        self, timeline: Timeline, key: int, earliest: int, selection: _Selection | None
     ) -> Iterator[tuple[Recording, av.VideoFrame, int]]:
         """Decode each recording's packets with its decoder, and yield (recording, frame, pts)."""
 
@@ -204,14 +278,17 @@ class VideoDecoder:
                 frames = decoder.decode(packet)
             except av.FFmpegError:
                 frames = []
-                if time >= earliest:
-                    timeline.mark_damage(time, time)
+                for suspect in sorted(in_flight):
+                    if suspect >= earliest:
+                        timeline.mark_corrupt(suspect)
             for frame in frames:
                 yield recording, frame, time if frame.pts is None else frame.pts
 
         packets = self._demuxer.packets_from_key(key)
         recording = self._demuxer.recording
         latest = None
+        # Each thread holds a packet, so an error comes to light up to that many packets late.
+        in_flight: deque[int] = deque(maxlen=self._threads)
         with suppress(av.FFmpegError):  # The scan has marked this already.
             for packet, time in packets:
                 if latest is None or self._demuxer.recording is not recording:
@@ -223,14 +300,24 @@ class VideoDecoder:
                     if recording.extradata:
                         packet.set_sidedata(recording.extradata)
                 latest = time
+                in_flight.append(time)
                 packet.pts = time
                 packet.dts = None
+                if selection:
+                    index = min(bisect_left(timeline.pts_us, time), len(selection.is_skipped) - 1)
+                    is_skipped = selection.is_skipped[index] and timeline.pts_us[index] == time
+                    decoder.skip_frame = "NONREF" if is_skipped else "DEFAULT"
                 yield from decode(packet, time)
+                if selection and not packet.is_discard:
+                    selection.awaited.discard(time)
+                    if not selection.awaited:
+                        break
         if latest is not None:
             yield from decode(None, timeline.pts_us[-2])
 
     def _decoder(self, recording: Recording) -> VideoCodecContext:
         decoder = recording.stream.codec_context
+        decoder.skip_frame = "DEFAULT"
         if decoder.is_open:
             decoder.flush_buffers()
         else:

@@ -1,6 +1,5 @@
 """Decodes single frames as small, upright RGB pictures."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from clipgist.video.colour import to_rgb
 from clipgist.video.display import Picture
-from clipgist.video.packets import REORDER_DEPTH
 from clipgist.video.planes import PlaneReader, Planes
 from clipgist.video.reader import VideoDecoder
 from clipgist.video.shrink import resize
@@ -57,27 +55,14 @@ def decompress(picture: bytes) -> Pixels:
     return np.asarray(cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
-def follows_on(video: VideoDecoder, timeline: Timeline, decoded: range, index: int) -> bool:
-    """Tell whether decoding on to a frame is no more work than seeking to it."""
-    # The decoder reads a little past a stretch, so a key frame that near is part of it.
-    return bisect_left(timeline.pts_us, video.entry_point(timeline, index)) <= decoded.stop + REORDER_DEPTH
-
-
 def read_pictures(
     video: VideoDecoder, timeline: Timeline, indices: Iterable[int]
 ) -> Iterator[tuple[int, Picture]]:
-    """Yield each of these frames once, with its index and in order, seeking wherever that saves work.
+    """Yield each of these frames once, with its index and in order, decoding only what they depend on.
 
     One that cannot be decoded is left out.
     """
-    stretches: list[range] = []
-    for index in sorted(wanted := set(indices)):
-        joins = stretches and follows_on(video, timeline, stretches[-1], index)
-        stretches.append(range(stretches.pop().start if joins else index, index + 1))
-    for stretch in stretches:
-        for index, picture in enumerate(video.frames(timeline, stretch), stretch.start):
-            if index in wanted:
-                yield index, picture
+    return video.frames_at(timeline, np.unique(np.fromiter(indices, np.intp)))
 
 
 def read_stills(

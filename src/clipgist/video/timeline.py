@@ -1,15 +1,17 @@
 """Finds each frame's presentation time by demuxing ahead of decoding. Headers are not trusted."""
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
+from clipgist.arrays import Indices, Mask
 from clipgist.errors import VideoError
 from clipgist.video.container import logged_errors
 from clipgist.video.packets import REORDER_DEPTH, Demuxer
@@ -47,10 +49,40 @@ class Timeline:
     """Where the video ends, if the scan got that far."""
     unread: str | None = None
     """Why some of the picture was passed over, where that is not for damage."""
+    is_anchor: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    """Which frames are shown after all that were decoded before them, as I- and P-frames are."""
+    is_leaf: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    """Which B-frames are shown before the next one to be decoded. Usually no frame is built from these."""
+    sizes: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
+    """The bytes of each frame's packet."""
+
+    @cached_property
+    def key_frames(self) -> Indices:
+        """The index of each key frame. One that is not shown has that of the next frame."""
+        return np.unique(np.searchsorted(self.pts_us, self.keys))
+
+    @cached_property
+    def _anchors(self) -> Indices:
+        return np.flatnonzero(self.is_anchor)
+
+    def anchors_after(self, indices: Indices) -> Indices:
+        """Return the first anchor at or after each frame, which is the last frame that it can depend on."""
+        return self._anchors[np.searchsorted(self._anchors, indices)]
 
     def key_before(self, time: int) -> int:
         """Return the time of the last key frame at or before `time`, or else of the first key frame."""
         return self.keys[max(bisect_right(self.keys, time) - 1, 0)]
+
+    def first_after_anchor(self, index: int) -> int:
+        """Return the first of the B-frames just before a frame, or that frame if there are none."""
+        while index and not self.is_anchor[index - 1]:
+            index -= 1
+        return index
+
+    def mark_corrupt(self, time: int) -> None:
+        """Mark a frame as damaged, with the B-frames just before it and the rest of its GOP."""
+        first = self.first_after_anchor(min(bisect_left(self.pts_us, time), len(self.is_anchor)))
+        self.mark_damage(min(time, self.pts_us[first]), time)
 
     def mark_damage(self, start: int, end: int) -> None:
         """Mark frames as damaged from `start` to the end of the GOP that holds `end`."""
@@ -78,6 +110,7 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
     timeline = Timeline()
     breaks = []
     times = array("q")
+    sizes = array("i")
     keys = array("q")
     recent: deque[tuple[TimedPacket, Recording]] = deque(maxlen=_STRAY)
     shown_keys: deque[int] = deque(maxlen=2)
@@ -112,6 +145,7 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
                 errors.clear()
                 if time >= max(keys[0], 0) and not packet.is_discard:
                     times.append(time)
+                    sizes.append(packet.size)
                     recent.append(((packet, time), recording))
                     latest = max(latest, time)
                     if len(times) > burst:
@@ -127,8 +161,14 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
         if span.start <= 0:
             raise VideoError(NO_FRAMES)
         return scan(demuxer, Span(0, span.end))  # The seek landed in damage at the end.
-    kept, holes = _without_strays(np.frombuffer(times, np.int64))
-    pts_us = timeline.pts_us = array("q", np.unique(kept).tobytes())
+    is_kept, holes = _find_strays(np.frombuffer(times, np.int64))
+    kept = np.frombuffer(times, np.int64)[is_kept]
+    shown, places = np.unique(kept, return_index=True)
+    pts_us = timeline.pts_us = array("q", shown.tobytes())
+    is_anchor = kept == np.maximum.accumulate(kept)
+    timeline.is_anchor = is_anchor[places]
+    timeline.is_leaf = (~is_anchor & np.append(kept[1:] > kept[:-1], True))[places]
+    timeline.sizes = np.frombuffer(sizes, np.int32)[is_kept][places]
     (last, _), recording = next((entry for entry in recent if entry[0][1] == pts_us[-1]), recent[-1])
     pts_us.append(pts_us[-1] + recording.duration_of(last))
     timeline.keys = array("q", np.sort(keys).tobytes())
@@ -154,15 +194,17 @@ def scan(demuxer: Demuxer, span: Span) -> Timeline:
     return timeline
 
 
-def _without_strays(times: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[Span]]:
-    """Drop timestamps further out of order than B-frames explain. Return the rest, and the gaps left."""
+def _find_strays(times: NDArray[np.int64]) -> tuple[Mask, list[Span]]:
+    """Say which timestamps are no further out of order than B-frames explain, and list the others' gaps."""
     order = np.argsort(times, kind="stable")
     strays = order[np.abs(order - np.arange(len(times))) > _STRAY]
+    is_kept = np.ones(len(times), bool)
     if not len(strays):
-        return times, []
-    kept = np.delete(np.arange(len(times)), strays)
+        return is_kept, []
+    is_kept[strays] = False
+    kept = np.flatnonzero(is_kept)
     if not len(kept):
         raise VideoError("its frames' times are in no order; the file is damaged")
     after = np.unique(np.searchsorted(kept, strays))
     around = {(int(times[kept[max(n - 1, 0)]]), int(times[kept[min(n, len(kept) - 1)]])) for n in after}
-    return times[kept], [Span(*sorted(pair)) for pair in around]
+    return is_kept, [Span(*sorted(pair)) for pair in around]
