@@ -84,6 +84,26 @@ def test_the_rounding_of_a_gpu_keeps_vectors_and_built_in_scores():
         np.testing.assert_allclose(model.score_frames(found), model.score_frames(expected), atol=0.005)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_in_mixed_precision_its_outputs_are_float32_and_agree(tmp_path, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch sees no CUDA GPU")
+    _, expected = by_transformers(write_tiny_siglip(tmp_path))
+    with plain_operators():
+        encoder = ImageEncoder(Weights.latest(str(tmp_path)), torch.device(device))
+    with torch.autocast(device, torch.float16):
+        pooled, layers = encoder.layers(IMAGES)
+    assert {tensor.dtype for tensor in (pooled, *layers)} == {torch.float32}
+    assert cosine(pooled.cpu(), expected.pooler_output).min() >= 0.9995
+
+
+def test_every_tensor_goes_to_the_device(tmp_path):
+    device = torch.device("meta")
+    network = SiglipImages.load(Weights.latest(str(write_tiny_siglip(tmp_path))), device)
+    pooled, hidden = network.forward(torch.empty(2, 3, 50, 50, device=device))
+    assert (pooled.device, network.pool_each_cell(hidden).device) == (device, device)
+
+
 def test_threads_share_it(tmp_path):
     encoder = ImageEncoder(Weights.latest(str(write_tiny_siglip(tmp_path))), CPU)
     with ThreadPoolExecutor(4) as pool:

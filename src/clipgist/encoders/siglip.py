@@ -128,7 +128,8 @@ class _AttentionPool:
     def __call__(self, tokens: Tensor) -> Tensor:
         means = (tokens @ self._to_logits).softmax(1).mT @ tokens
         values = torch.einsum("nhc,hdc->nhd", means, self._value_weight) + self._value_bias
-        return self._feed_forward(self._merge(values.flatten(1)))
+        # Under autocast, this keeps the pooled vector in float32.
+        return self._feed_forward(self._merge(values.flatten(1)).float())
 
 
 class SiglipImages:
