@@ -40,6 +40,7 @@ def bench(tmp_path, monkeypatch, walk):
     (page := tmp_path / "page.md").write_text(PAGE)
     monkeypatch.setattr(runner, "PAGE", page)
     monkeypatch.setattr(runner, "ROOT", tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
     def run(name, rows, *options, status=0, machine="an abacus"):
         (tmp_path / f"benchmarks/{name}.py").write_text(f"print({HEADER + rows!r}); exit({status})")
