@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.savings import remember_gists, tune_this_process
 from tools.isolation import isolated
 
 settings.register_profile(
@@ -18,7 +20,15 @@ settings.load_profile("seeded")
 
 REAL_DATA = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 REAL_VIDEOS = REAL_DATA / "videos"
-SLOWEST = ("tests/serving/", "tests/pipeline/", "tests/test_plugin.py", "tests.buckets.py")
+SLOWEST = (
+    "tests/serving/",
+    "tests/pipeline/",
+    "tests/features/test_accuracy.py",
+    "tests/models/",
+    "tests/store/",
+    "tests/test_",
+    "tests/video/",
+)
 
 
 def pytest_configure(config):
@@ -31,7 +41,13 @@ def pytest_configure(config):
     if config.getoption("numprocesses", None):
         # Each worker has one core, on which a second thread of BLAS or torch would only spin.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
+    tune_this_process(stack.enter_context(pytest.MonkeyPatch.context()))
     config.add_cleanup(stack.close)
+
+
+def pytest_collection_finish():
+    # The libraries that are loaded by now stay, so the garbage collector need not look through them again.
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -181,6 +197,7 @@ def run_inline(monkeypatch):
             decoded.extend([item] * isinstance(item, Clip))
             yield item
 
+    remember_gists(monkeypatch)
     monkeypatch.setattr(rounds, "run_local", run_local)
     monkeypatch.setattr(rounds, "needs_ray", lambda *_: False)
     return decoded

@@ -24,7 +24,7 @@ def _resnet():
     )
     model.load_state_dict(load_file(weights))
     model.fc = torch.nn.Identity()
-    return model.eval()
+    return model.eval().to(memory_format=torch.channels_last)
 
 
 def resnet(views):
@@ -60,10 +60,14 @@ def exact_rgb(frame):
     )
     full = frame.color_range == 2
     y = y / 255 if full else (y - 16) / 219
-    u, v = (((c - 128) / (255 if full else 224)).repeat(2, 0).repeat(2, 1) for c in (u, v))
+    u, v = ((c - 128) / (255 if full else 224) for c in (u, v))
     kr, kb = (0.2126, 0.0722) if frame.colorspace == 1 else (0.299, 0.114)
-    red, blue = y + 2 * (1 - kr) * v, y + 2 * (1 - kb) * u
-    return cv2.merge([red, (y - kr * red - kb * blue) / (1 - kr - kb), blue]).clip(0, 1)
+    # Each colour less the luma, at the chroma's size.
+    red, blue = 2 * (1 - kr) * v, 2 * (1 - kb) * u
+    green = -(kr * red + kb * blue) / (1 - kr - kb)
+    rgb = cv2.resize(cv2.merge([red, green, blue]), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    rgb += cv2.merge([y, y, y])
+    return rgb.clip(0, 1, out=rgb)
 
 
 def exact_views(path, spans, windows):
@@ -108,6 +112,6 @@ def paper_views(path, spans, windows):
             chosen = picks(len(clip), window)
             total = np.zeros(clip[0].shape, np.float32)
             for pick in chosen:
-                total += clip[pick]
+                cv2.accumulate(clip[pick], total)
             views[start, window] = view(np.rint(total / len(chosen)).astype(np.uint8))
     return views

@@ -95,7 +95,7 @@ def test_a_whole_run(tmp_path, walk, inline, ray_folder):
         ("1", 5, 30, 2048),
         ("full", 5, 30, 2048),
     ]
-    status = json.loads(clipgist("status", store, "--json")[1])
+    status = json.loads(invoke("status", store, "--json").stdout)
     assert (status["clips"], status["windows"], status["files"]["failed"]) == (5, {"1": 5, "full": 5}, 1)
     assert clipgist("extract", videos, "--out", store, "--max-failures", 1)[0] == 0
 
@@ -151,7 +151,7 @@ def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder,
     assert "Interrupted" in messages
     assert "Traceback" not in messages
     assert 0 < len(vectors(tmp_path / "s")) < 300
-    assert "1 unfinished" in clipgist("status", tmp_path / "s")[1]
+    assert "1 unfinished" in invoke("status", tmp_path / "s").stdout
 
 
 @pytest.mark.long

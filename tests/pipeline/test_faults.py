@@ -3,13 +3,16 @@
 import re
 import time
 from contextlib import suppress
+from functools import lru_cache
 from random import Random
 
 import psutil
 import pytest
 
 from benchmarks.footage import looped
+from clipgist import extract
 from clipgist.synthetic.footage import write_walk
+from tests.conftest import run_inline
 from tests.stores import assert_same, rows, snapshot, vectors
 from tools.processes import Cluster, alive, clipgist, family, kill, start, title, wait_for
 
@@ -44,10 +47,13 @@ def worked_on(output):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(videos, cluster):
+def undisturbed(videos):
+    """The store that the same videos give in this process, without Ray."""
     store = videos.parent / "undisturbed"
-    status, output, messages = clipgist(*command(videos, store, cluster), env=cluster.env)
-    assert (status, worked_on(output), len(vectors(store))) == (0, CLIPS, CLIPS), messages
+    with pytest.MonkeyPatch.context() as patch:
+        run_inline(patch)
+        summary = extract(videos, store, progress=False)
+    assert (summary.new_clips, len(vectors(store))) == (CLIPS, CLIPS)
     return store
 
 
@@ -65,9 +71,14 @@ def is_encoding(worker):
 def freeze_at_work(cluster, driver, is_working):
     """Wait for a worker that is at work, and suspend it there, so that it cannot finish before its kill."""
 
+    @lru_cache(1)
+    def workers(_half_second):
+        """Listing all processes is slow, so it is done only twice a second."""
+        return cluster.processes("")
+
     def catch():
         assert driver.poll() is None, f"the job ended before the kill: {driver.communicate()}"
-        for worker in cluster.processes("ray::Map"):
+        for worker in workers(time.monotonic() // 0.5):
             with suppress(psutil.NoSuchProcess):
                 if is_working(worker):
                     worker.suspend()

@@ -34,12 +34,14 @@ def submit(cluster, project):
     return submit
 
 
-def test_both_forms_of_submitting(submit, project, walk, tmp_path):
-    status, log = submit("jobs/extract.py")
-    assert status != 0
-    assert "no videos at ./videos" in log
-    assert "Put videos there" in log
+def test_the_job_says_where_it_looks_for_videos(tmp_path):
+    done = subprocess.run([ROOT / "jobs/extract.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "no videos at ./videos" in done.stderr
+    assert "Put videos there" in done.stderr
 
+
+def test_both_forms_of_submitting(submit, project, walk, tmp_path):
     (project / "videos").mkdir()
     shutil.copy(walk, project / "videos")
     status, log = submit("jobs/extract.py")

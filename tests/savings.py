@@ -1,0 +1,43 @@
+"""Makes the tests' own processes quicker. The commands and Ray workers that they start get none of it."""
+
+import ctypes
+import gc
+import hashlib
+import os
+import platform
+
+import numpy as np
+
+from clipgist.video.process import KEEP_FREED_MEMORY
+
+# The numbers of these settings in glibc's malloc.h.
+_MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
+_gists = {}
+
+
+def tune_this_process(monkeypatch):
+    """Collect garbage and free memory less often, and do not wait for the disk."""
+    gc.set_threshold(20_000)
+    if platform.libc_ver()[0] == "glibc":
+        for name, number in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(number, int(KEEP_FREED_MEMORY[name]))
+    # Only a power cut would show the difference. `fstat` still refuses a file that is not open.
+    monkeypatch.setattr(os, "fsync", os.fstat)
+
+
+def remember_gists(monkeypatch):
+    """Put each image through the real ResNet only once, since many tests extract the same few videos."""
+    from clipgist.encoders.gist import GistEncoder
+
+    encode = GistEncoder.encode
+
+    def encode_once(encoder, images, *, cells):
+        if cells:
+            return encode(encoder, images, cells=True)
+        keys = [(encoder, hashlib.sha256(image.tobytes()).digest()) for image in images]
+        if new := [place for place, key in enumerate(keys) if key not in _gists]:
+            features, _ = encode(encoder, images[new], cells=False)
+            _gists.update(zip((keys[place] for place in new), features, strict=True))
+        return np.stack([_gists[key] for key in keys]), None
+
+    monkeypatch.setattr(GistEncoder, "encode", encode_once)
