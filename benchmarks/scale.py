@@ -4,7 +4,8 @@ Usage: python -m benchmarks.scale
 
 The real ledger and writer get made-up results, in Ray's blocks. The commits follow a clock on which the
 results come as fast as 64 cores deliver them at 360p. The grids of `frames` would fill 40 GB, so their rate
-is from 2,000 clips, and for the whole corpus their pages are left as holes in the files.
+is from 2,000 clips, and for the whole corpus their pages are left as holes in the files. Ray's own
+scheduling, which also runs in the driver, is not counted.
 """
 
 import io

@@ -16,7 +16,7 @@ DECODER_CPU = "decoder_cpu"
 
 def with_seconds(result: Result, stage: str, seconds: float) -> Result:
     """Return a result that also says how long a stage worked on it."""
-    return replace(result, seconds={**result.seconds, stage: seconds})  # type: ignore[type-var]
+    return replace(result, seconds={**result.seconds, stage: seconds})
 
 
 def timed_decode(

@@ -24,6 +24,8 @@ _QUESTION_BYTES = 2 << 20
 _KEYWORD_BATCHES = 4
 # A GPU makes grids many times faster than one thread turns them into Parquet pages.
 _PAGE_THREADS = 8
+_MANY_INPUTS = 8
+_BATCHES_A_LARGE_BLOCK = 4
 # A language model may be downloaded and compiled before any block moves, so Ray waits this much longer.
 _SLOW_START = 4
 
@@ -108,6 +110,15 @@ def _encoder_calls(spec: ExtractionSpec, resources: Resources) -> int:
     return _PAGE_THREADS if makes_pages and resources.encoder_gpus else resources.encoder_threads
 
 
+def _batches_a_block(spec: ExtractionSpec, resources: Resources) -> int:
+    """Return how many batches of images go into a block.
+
+    Each block costs the driver some milliseconds. Where a few clips fill a batch, that would hold GPUs back.
+    """
+    is_fast = resources.encoder_gpus > 0 and not spec.route
+    return _BATCHES_A_LARGE_BLOCK if is_fast and spec.inputs_a_clip("encoder") >= _MANY_INPUTS else 1
+
+
 def _pool(most: int | None, calls: int) -> dict[str, Any]:
     strategy = ray.data.ActorPoolStrategy(
         min_size=1,
@@ -128,11 +139,12 @@ def _context(spec: ExtractionSpec, resources: Resources) -> ray.data.DataContext
     if spec.route and spec.route.backend != "server" and context.execution_no_progress_timeout_s > 0:
         context.execution_no_progress_timeout_s *= _SLOW_START
     # A block is about one batch of images, so that results flow while a long task runs.
-    context.target_max_block_size = round((resources.batch_size - 0.5) * _IMAGE_BYTES)
+    batch_bytes = round((resources.batch_size - 0.5) * _IMAGE_BYTES)
+    context.target_max_block_size = batch_bytes * _batches_a_block(spec, resources)
     context.target_min_block_size = 1
     if resources.max_decoders:
         # Ray would otherwise let decoders run gigabytes ahead of a slower encoder.
-        buffered = max(resources.max_decoders, 4) * 16 * context.target_max_block_size
+        buffered = max(resources.max_decoders, 4) * 16 * batch_bytes
         if keyword_pool := resources.keyword_pool:
             buffered += (keyword_pool.most or 1) * 2 * _KEYWORD_BATCHES * spec.concurrency * _QUESTION_BYTES
         limits = ray.data.ExecutionResources.for_limits(object_store_memory=buffered)

@@ -57,7 +57,7 @@ def read_heatmaps(store: Store) -> dict[str, StoredHeatmap]:
     return complete(attached)
 
 
-def curve_types(store: Store) -> set[str]:
+def curve_types(store: Store) -> set[str | None]:
     """Return the types of a store's curves. The curves are read only if the store does not record those."""
     types = set(store.table(HEATMAPS, ["curve_type"])["curve_type"].to_pylist())
     return {entry.heatmap.curve_type for entry in read_heatmaps(store).values()} if None in types else types
