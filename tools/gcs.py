@@ -91,6 +91,8 @@ class Service:
             return Reply(200, {"name": BUCKET})
         if "upload_id" in query:
             return self._continue_upload(self._uploads[query["upload_id"]], headers["Content-Range"], body)
+        if method == "POST" and resource["name"]:
+            return self._rewrite(*map(unquote, resource["name"].split(f"/rewriteTo/b/{BUCKET}/o/")))
         if method == "POST":
             upload_id = uuid.uuid4().hex
             self._uploads[upload_id] = Blob(query.get("name") or json.loads(body)["name"])
@@ -108,6 +110,13 @@ class Service:
         return (
             _download(blob, headers["Range"]) if query.get("alt") == "media" else Reply(200, blob.resource())
         )
+
+    def _rewrite(self, source, name):
+        if source not in self._blobs:
+            return _error(404)
+        copy = self._blobs[name] = Blob(name, self._blobs[source].data, time.time_ns() // 1000)
+        sizes = dict.fromkeys(("totalBytesRewritten", "objectSize"), str(len(copy.data)))
+        return Reply(200, sizes | {"done": True, "resource": copy.resource()})
 
     def _list(self, prefix, after):
         names = sorted(name for name in self._blobs if name.startswith(prefix) and name > after)

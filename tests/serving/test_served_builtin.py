@@ -27,6 +27,13 @@ def test_with_no_model_named(tmp_path):
         refused = service.post(film, params={"model": "builtin:memorability", "query": "a temple"})
         assert (refused.status_code, "does not take a query" in refused.json()["detail"]) == (422, True)
 
+        service.job_when(job := service.start_job(film))
+        [expected] = clipgist.highlights(film, tmp_path / "out", seconds=2, aspect="9:16", progress=False)
+        served = service.client.get(f"{job}/highlights.json", params={"seconds": 2, "aspect": "9:16"}).json()
+        assert [one["crop"] for one in served["segments"]] == [
+            one["crop"] for one in expected.plan.as_dict()["segments"]
+        ]
+
         page.goto(service.url)
         page.fill("#query", "a temple")
         page.set_input_files("#file", film)

@@ -16,6 +16,7 @@ from clipgist import (
 from clipgist.inputs.sources import find_files
 from tests.buckets import reaching, upload
 from tests.media import read, street, write
+from tests.serving.test_job_store import check_a_jobs_life
 from tools.processes import wait_for
 
 
@@ -129,3 +130,7 @@ def test_an_unmerged_downloads_sound_is_found_beside_its_picture(bucket, walk):
         upload(bucket, walk, f"unmerged/{name}")
     [file] = find_files([f"{bucket}/unmerged/a.f137.mp4"]).files.values()
     assert file.sound == f"{bucket}/unmerged/a.f140.m4a"
+
+
+def test_the_services_jobs(bucket):
+    check_a_jobs_life(f"{bucket}/service-jobs")

@@ -27,6 +27,9 @@ LOOPBACK_ENVIRONMENT = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 PROXY_MIDDLEWARE_VARIABLE = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
 """The environment variable that names a function which returns middleware for Serve's HTTP proxy."""
 
+INLINE_BYTES_VARIABLE = "RAY_max_direct_call_object_size"
+"""The environment variable that says from what size Ray sends a value through its object store."""
+
 SESSION_LOGS_GLOB = "session_2*/logs"
 """Matches the log folders below Ray's temporary folder, and not the link `session_latest`."""
 

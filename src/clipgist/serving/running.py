@@ -15,17 +15,20 @@ from clipgist.extraction.encoding import download_weights
 from clipgist.messages import strerror
 from clipgist.pipeline.cluster import embedded_ray
 from clipgist.pipeline.failures import keep_logs
-from clipgist.pipeline.ray_compat import always_print_worker_lines
+from clipgist.pipeline.ray_compat import INLINE_BYTES_VARIABLE, always_print_worker_lines
 from clipgist.serving import proxy
 from clipgist.serving.access import Access
 from clipgist.serving.application import assemble, load_models, service_capacity
 from clipgist.serving.jobs.store import JobStore
 from clipgist.settings.serve import ServeSettings
 
-# Ray's object store is kept small: uploads only pass through it, and it never gives memory back.
+# Ray's object store never gives memory back. So it is kept small, and pieces of bodies and clips bypass it.
 _OBJECT_STORE_BYTES = 200 << 20
 _DRAIN_SECONDS = 60
-_ENVIRONMENT = proxy.ENVIRONMENT | {"PYTHONWARNINGS": "ignore:This API is deprecated"}
+_ENVIRONMENT = proxy.ENVIRONMENT | {
+    "PYTHONWARNINGS": "ignore:This API is deprecated",
+    INLINE_BYTES_VARIABLE: str(4 << 20),
+}
 
 
 @contextmanager

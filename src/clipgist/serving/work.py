@@ -31,7 +31,7 @@ class Work:
         self._resumed = 0.0
 
     async def run(self, function: Callable[..., T], *args: object) -> T:
-        """Wait for the request's turn, and call one function in a thread. Cancelling this stops the thread."""
+        """Wait for our turn, and call one function in a thread. Cancelling this stops the thread."""
         await self._turns.wait(self.turn)
         self._resumed = time.monotonic()
         context = copy_context()
