@@ -7,6 +7,7 @@ import clipgist
 from clipgist.synthetic.slides import slides
 from tests import media
 from tests.browser import open_page, overflows
+from tests.serving.driving import download_reel, uploads
 from tools.service import serve
 
 
@@ -38,6 +39,15 @@ def test_with_no_model_named(tmp_path):
         page.fill("#query", "a temple")
         page.set_input_files("#file", film)
         expect(page.locator("#shown")).to_have_text("Predicted gaze", timeout=60_000)
-        expect(page.locator("#moments button")).to_contain_text("0:00")
+        expect(page.locator("#moments button")).to_contain_text("In 0:00")
+        expect(page.locator("#score")).to_contain_text("looking for “a temple”")
         expect(page.locator(".of-gaze")).to_be_visible()
+        assert download_reel(page, 2, "1:1") == (min(pictures[0].shape[:2]) // 2 * 2,) * 2
+        page.fill("#query", "a flower")
+        page.press("#query", "Enter")
+        expect(page.locator("#score")).to_contain_text("looking for “a flower”")
+        expect(page.locator("#moments button")).to_contain_text("out 0:04")
+        page.reload()
+        expect(page.locator("#query")).to_have_value("a flower")
+        assert len(uploads(page)) == 1
         assert (page.problems, overflows(page)) == ([], False)

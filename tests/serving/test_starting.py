@@ -10,7 +10,6 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from playwright.sync_api import expect
 
 from clipgist import UsageError, load_model
 from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
@@ -18,6 +17,7 @@ from clipgist.serving import proxy
 from clipgist.serving.access import Access
 from tests import media
 from tests.browser import open_page
+from tests.serving.page_key import use_the_page_with_a_key
 from tools.processes import ROOT, Cluster, alive, family, free_port, invoke, wait_for
 from tools.service import launch, serve
 
@@ -67,13 +67,7 @@ def test_a_key_the_time_limit_and_a_clean_stop(tmp_path, walk, model):
         assert (late.status_code, late.json()["error"]) == (504, "timeout")
         wait_for(lambda: not service.held_uploads(), 10)
         with open_page() as page:
-            page.goto(service.url)
-            for given_key in ("wrong", "s3cret"):
-                page.fill("#key", given_key)
-                page.press("#key", "Enter")
-                expect(page.get_by_role("alert")).to_have_count(int(given_key == "wrong"))
-            page.set_input_files("#file", walk)
-            expect(page.locator("#name")).to_have_text("walk.mp4", timeout=60_000)
+            use_the_page_with_a_key(page, service, walk, "s3cret")
         started = family(service.process)
         listening = {
             c.laddr.ip for p in started for c in p.net_connections() if c.status == psutil.CONN_LISTEN
