@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 _PROGRAMS = {
     "Chromium": ("chromium", "chromium-browser", "google-chrome"),
-    "Firefox": ("firefox-esr", "firefox"),
+    "Firefox": ("firefox",),
 }
 # Every name is loopback's, and all that is not for loopback goes to a proxy on a closed port there.
 _FIREFOX_PREFERENCES = {

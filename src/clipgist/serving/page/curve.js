@@ -21,7 +21,7 @@ let zoom = 1;
 let width = 0;
 let playhead = 0;
 
-const x = (seconds) => Math.round((10 * width * seconds) / result.duration_s) / 10;
+const x = (seconds) => Math.round((10 * width * seconds) / (result.duration_s || 1)) / 10;
 
 export function showCurve(shown, card) {
   result = shown;
@@ -87,7 +87,7 @@ function draw() {
     const points = columns[n].map(({ left, mean }) => `${left},${y(mean)}`);
     return `M${x(run.start_s)},${y(columns[n][0].mean)} L${points.join(" ")} H${x(run.end_s)}`;
   });
-  const step = TIME_STEPS.find((seconds) => x(seconds) >= LABEL_WIDTH) ?? result.duration_s;
+  const step = TIME_STEPS.find((seconds) => x(seconds) >= LABEL_WIDTH) ?? TIME_STEPS.at(-1);
   const times = Array.from({ length: Math.floor(result.duration_s / step) + 1 }, (_, n) => n * step);
   const paths = {
     line: lines,

@@ -59,7 +59,8 @@ function show(job) {
 function bringIntoView() {
   document.body.style.setProperty("--status-height", `${$("status").offsetHeight + 12}px`);
   if (!document.activeElement.matches("#options *")) $("result").focus({ preventScroll: true });
-  $("warnings").scrollIntoView();
+  const { top, bottom } = $("viewer").getBoundingClientRect();
+  if (top < 0 || bottom > innerHeight) $("warnings").scrollIntoView();
 }
 
 // Runs a task in place of any other. `start` gives it a job, which is then followed to its end.

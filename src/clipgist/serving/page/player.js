@@ -202,4 +202,5 @@ video.onvolumechange = () => ($("mute").textContent = video.muted ? "Unmute" : "
 video.onclick = $("play").onclick = togglePlaying;
 video.ondblclick = $("full").onclick = toggleFullScreen;
 $("mute").onclick = () => (video.muted = !video.muted);
+$("viewer").onkeydown = ({ key }) => key === "Escape" && setFullScreen(false);
 $("viewer").onfullscreenchange = () => document.fullscreenElement || setFullScreen(false);
