@@ -53,7 +53,10 @@ export function playSpans(chosen) {
 
 export function togglePlaying() {
   if (spans[0]?.hasEnded) spans = [];
-  if (!isPlaying && (video.ended || time > film.job.result.duration_s - 2 * LAST_FRAME_S)) seek(0);
+  const duration = film.job.result.duration_s;
+  const next = video.ended ? film.source.end : time;
+  if (!isPlaying && next > duration - 2 * LAST_FRAME_S) seek(0);
+  else if (!isPlaying && video.ended) seek(next);
   setPlaying(!isPlaying);
 }
 
