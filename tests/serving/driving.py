@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
 
-JOB = re.compile(r"/v1/jobs/[^/?]+\?pictures")
+JOB = re.compile(r"/v1/jobs/([^/?]+)\?pictures")
 _DROP = """(files) => {
   const dataTransfer = new DataTransfer();
   for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));

@@ -77,7 +77,8 @@ def hold(page, job):
     running = job | {"status": "running", "progress": 0.42, "seconds_left": 180, "result": None}
 
     def answer(route):
-        return route.continue_() if job["id"] in route.request.url else route.fulfill(json=running)
+        asked = JOB.search(route.request.url)[1]
+        return route.continue_() if asked == job["id"] else route.fulfill(json=running | {"id": asked})
 
     page.route(JOB, answer)
 
