@@ -8,7 +8,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import pairwise
 
 from clipgist.cpus import MAX_THREADS
 from clipgist.errors import ClipgistError
@@ -36,7 +35,8 @@ def split_video(video: VideoChunk, spec: ExtractionSpec, *, stall_seconds: float
             cuts = list(child.stream(_find_cuts, video, spec, stall_seconds=stall_seconds))
     except (ClipgistError, OSError):
         return [video]  # Decoding it will say what is wrong.
-    return [replace(video, first=first, stop=stop) for first, stop in pairwise([0, *cuts, None])]
+    bounds = zip([0, *cuts], [*cuts, None], strict=True)
+    return [replace(video, first=first, stop=stop) for first, stop in bounds]
 
 
 def decode_in_order(

@@ -94,7 +94,7 @@ class Model:
                 (height, width, 3).
             fps: The frame rate of an array of frames.
             name: What the result calls the video. By default, its file's name.
-            threads: How many threads decode it. By default, one for each core.
+            threads: How many cores may decode and encode it. By default, all of them.
             caption: Descriptions of the video, for a model that reads them.
             query: What to look for, as in "a goal", with `builtin:highlights`. By default it is the title in
                 the file's .info.json, if there is one. An empty text turns that off.

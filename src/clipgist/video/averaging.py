@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from clipgist.video.bursts import in_bursts
 from clipgist.video.clip_meter import ClipMeter, frame_weights
 from clipgist.video.colour import Image
 from clipgist.video.flags import Flags, thumbnail
@@ -114,7 +115,7 @@ def average_clips(
         waiting.append(_Waiting(request, frames, last))
     sweep = _Sweep(timeline, grid, waiting, measured, side, meter)
     reader = PlaneReader()
-    for index, picture in video.frames_at(timeline, np.flatnonzero(is_needed)):
+    for index, picture in in_bursts(video.frames_at(timeline, np.flatnonzero(is_needed))):
         yield from sweep.add(index, reader.read(picture))
 
 
