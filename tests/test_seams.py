@@ -18,7 +18,7 @@ MODULES = {one.__module__ for one in CLASSES}
 OTHER_MEANINGS = {
     "eye_tracking/readers/video_fixations.py": {"frames"},
     "eye_tracking/readers/clocks.py": {"frames"},
-    "serving/decoder.py": {"attention"},
+    "serving/scoring.py": {"attention"},
     "models/fitted.py": {"ridge"},
 }
 

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from contextvars import copy_context
 from dataclasses import replace
 from queue import SimpleQueue
 
@@ -54,7 +55,8 @@ def decode_side_by_side(
 
     try:
         for _ in range(lanes):
-            threading.Thread(target=run_lane, daemon=True).start()  # Ctrl-C must not wait for a decoder.
+            # The context may pace the decoders. Ctrl-C must not wait for one.
+            threading.Thread(target=copy_context().run, args=[run_lane], daemon=True).start()
         unfinished = len(chunks)
         while unfinished:
             if isinstance(item := results.get(), Exception):

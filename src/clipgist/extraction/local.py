@@ -2,10 +2,9 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -18,33 +17,10 @@ from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChu
 from clipgist.extraction.splitting import decode_in_order, split_video
 from clipgist.settings.extract import STALL_SECONDS
 
-T = TypeVar("T", covariant=True)
-
 _CLIPS_AHEAD = 8
 _LARGEST_KEPT_BUFFER = 31 << 20
 
 _Batch = list[Clip | ChunkResult]
-
-
-class Promise(Protocol[T]):
-    """Stands for a Future, or for a response of Ray Serve."""
-
-    def result(self) -> T:
-        """Wait for the result, and return it."""
-
-
-def working_ahead(
-    items: Iterable[Clip | ChunkResult], begin: Callable[[Clip], Promise[T]], most: int = _CLIPS_AHEAD
-) -> Iterator[T | ChunkResult]:
-    """Yield what becomes of each clip, in order. Decoding goes on while up to `most` are being worked on."""
-    waiting: deque[Promise[T]] = deque()
-    for item in items:
-        if isinstance(item, Clip):
-            waiting.append(begin(item))
-        while len(waiting) > (most if isinstance(item, Clip) else 0):
-            yield waiting.popleft().result()
-        if isinstance(item, ChunkResult):
-            yield item
 
 
 # A thread's first pass through a network chooses its kernels anew, so these outlive each video.

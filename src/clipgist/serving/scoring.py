@@ -1,7 +1,9 @@
 """Scores a video in a Decoder replica: it decodes here, and sends each clip to the encoder."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -10,9 +12,8 @@ from numpy.typing import NDArray
 
 from clipgist.errors import VideoError
 from clipgist.extraction.decoding import probe
-from clipgist.extraction.guarded import guarded_decode
-from clipgist.extraction.local import working_ahead
-from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChunk
+from clipgist.extraction.spec import ChunkResult, Clip, VideoChunk
+from clipgist.extraction.splitting import decode_in_order, split_video
 from clipgist.models.model import Model
 from clipgist.models.scores import VideoScore
 from clipgist.serving.calls import call
@@ -21,12 +22,12 @@ from clipgist.serving.turns import Turns
 from clipgist.serving.work import Work
 from clipgist.settings.extract import STALL_SECONDS
 from clipgist.video.frames import run_guarded
-from clipgist.video.process import decoder_pool
 from clipgist.video.spans import SECOND, microseconds
 from clipgist.video.stills import Pixels
 
 # A request this many times cheaper than the others gets the whole replica, as it would alone.
 _SPREAD = 4
+_CLIPS_AHEAD = 8
 # Rough seconds of one core. They only put requests in order.
 _OPENING_COST = 0.25
 _FRAME_COST = 2e-4
@@ -103,21 +104,33 @@ class Scorer:
         pictures = request.output not in ("score", "attention")
         spec = model.spec(attention=options.attention, pictures=pictures, frame_stats=frame_stats)
         threads = max(self._cores // max(self._turns.working, 1), 1)
-        chunk = VideoChunk("", location, threads=threads, max_duration=self._max_duration)
+        video = VideoChunk("", location, threads=threads, max_duration=self._max_duration)
+        chunks = split_video(video, spec, stall_seconds=STALL_SECONDS)
+        clips: list[Clip] = []
+        sent: deque[Future[Clip]] = deque()
 
-        def send(clip: Clip) -> Any:
+        def send(clip: Clip) -> None:
             stage = self._keywords if clip.waits_for("language_model") else self._encoder
             is_alone = len(self._turns) == 1 and not clip.number
-            return work.call(call(stage, ClipRequest(request.model, clip, options, work.turn.cost, is_alone)))
+            sent.append(
+                work.call(call(stage, ClipRequest(request.model, clip, options, work.turn.cost, is_alone)))
+            )
 
-        clips = []
-        with closing(_decode(chunk, spec)) as decoded:
-            for item in working_ahead(decoded, send):
+        def collect(ahead: int) -> None:
+            while sent and (len(sent) > ahead or sent[0].done()):
+                clips.append(sent.popleft().result())
+                on_progress(clips[-1].span.end / SECOND)
+
+        with closing(decode_in_order(chunks, spec, stall_seconds=STALL_SECONDS)) as decoded:
+            for item in decoded:
                 if isinstance(item, ChunkResult):
                     end = item
                 else:
-                    clips.append(item)
-                    on_progress(item.span.end / SECOND)
+                    if len(chunks) > 1:  # Their lanes have decoded some clips ahead.
+                        work.checkpoint()
+                    send(item)
+                    collect(_CLIPS_AHEAD)
+        collect(0)
         if end.is_transient:
             raise OSError(end.error)
         return model.sum_up(request.name, location, clips, end, options)
@@ -126,12 +139,3 @@ class Scorer:
         """Have the encoder predict where people look in some pictures, from the thread of `work`."""
         maps = [work.call(call(self._encoder.gaze, image[None], work.turn.cost)) for image in images]
         return np.concatenate([one.result() for one in maps])
-
-
-def _decode(chunk: VideoChunk, spec: ExtractionSpec) -> Generator[Clip | ChunkResult, None, None]:
-    """Yield a video's clips and then its result. The process is free again before the last are encoded."""
-    with decoder_pool.borrow() as child:
-        for item in guarded_decode(child, chunk, spec, stall_seconds=STALL_SECONDS):
-            if isinstance(item, Clip):
-                yield item
-    yield item
