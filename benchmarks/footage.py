@@ -1,6 +1,6 @@
 """Footage for the benchmarks, kept in .footage/ between runs."""
 
-import os
+import struct
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -88,12 +88,13 @@ def looped(source: Path, path: Path, seconds: float) -> Path:
     return path
 
 
-def folder_of(folder: Path, sources: Sequence[Path]) -> Path:
-    """A folder with one hard link for each entry of `sources`."""
-    folder.mkdir(parents=True)
+def distinct_copies(folder: Path, sources: Sequence[Path]) -> list[Path]:
+    """Copy videos into a folder. Each gets a padding box of its own, or clipgist would skip duplicates."""
+    folder.mkdir()
     for number, source in enumerate(sources):
-        os.link(source, folder / f"{number:05d}.mp4")
-    return folder
+        padding = struct.pack(">I4sQ", 16, b"free", number)
+        (folder / f"{number:05d}.mp4").write_bytes(source.read_bytes() + padding)
+    return sorted(folder.iterdir())
 
 
 def four_hour_video(folder: Path) -> Path:

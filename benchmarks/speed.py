@@ -7,7 +7,6 @@ Every method stays loaded throughout, which takes about 3 GB of memory for each 
 
 import argparse
 import os
-import struct
 import subprocess
 import sys
 import tempfile
@@ -37,15 +36,6 @@ FILES_A_CORE = {"360p": 4, "1080p": 2}
 TRIAL_SECONDS = 20
 # A short trial has few overlaps, which flatters a peer that decodes them twice by up to this much.
 TRIAL_MARGIN = 1.25
-
-
-def distinct_copies(folder: Path, sources: Sequence[Path]) -> list[Path]:
-    """Copy videos into a folder. Each gets a padding box of its own, or clipgist would skip duplicates."""
-    folder.mkdir()
-    for number, source in enumerate(sources):
-        padding = struct.pack(">I4sQ", 16, b"free", number)
-        (folder / f"{number:05d}.mp4").write_bytes(source.read_bytes() + padding)
-    return sorted(folder.iterdir())
 
 
 def time_command(files: Sequence[Path]) -> float:
@@ -122,7 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         work = Path(name).resolve()
         warm_up = work / "warm-up.mp4"
         write_walk(warm_up, seconds=10, size=(64, 36))
-        time_call(distinct_copies(work / "warm-up", [warm_up] * peers.CORES))
+        time_call(footage.distinct_copies(work / "warm-up", [warm_up] * peers.CORES))
         pools = start_pools(stack, warm_up)
         markdown.header(
             "Footage",
@@ -136,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             videos = [footage.looped(one, work / one.name, options.seconds) for one in sources]
             count = max((options.files or FILES_A_CORE[size]) * peers.CORES, len(videos))
             count += -count % peers.CORES  # The peers take one video on each core.
-            files = distinct_copies(work / size, list(islice(cycle(videos), count)))
+            files = footage.distinct_copies(work / size, list(islice(cycle(videos), count)))
             trial = footage.looped(sources[0], work / "trial.mp4", min(TRIAL_SECONDS, options.seconds))
             running = {name: pools[name] for name in [*contenders(pools, trial), *FLOORS]}
             compare(f"{count * options.seconds / 60:.3g} min of {size}", files, running)

@@ -47,7 +47,8 @@ class Inputs:
 
     def files(self, size: str) -> Path:
         file = self._looped(footage.encoded(_240P, self._source, 3), 3)
-        return footage.folder_of(self.new(), [file] * self._count(size, 2, 100))
+        footage.distinct_copies(folder := self.new(), [file] * self._count(size, 2, 100))
+        return folder
 
     def store(self, size: str) -> Path:
         """Make a labelled store of `embed`, whose made-up vectors follow the labels a little."""

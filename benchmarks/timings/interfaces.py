@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tools.processes import ROOT, Cluster, wait_for
+from tools.processes import ROOT, Cluster
 from tools.service import Service
 
 COMMAND = "Command"
@@ -51,12 +51,8 @@ def job(service: Service, video: Path, file: str, **parameters: float) -> Work:
     """Upload a video as a job, wait for its end, and download one of its files."""
 
     def run() -> None:
-        route = "/v1/jobs/" + service.post(video, "/v1/jobs").raise_for_status().json()["id"]
-
-        def has_ended() -> bool:
-            return service.client.get(route).raise_for_status().json()["status"] not in ("queued", "running")
-
-        wait_for(has_ended, _TIME_LIMIT_SECONDS)
+        route = service.start_job(video)
+        service.job_when(route, seconds=_TIME_LIMIT_SECONDS)
         service.client.get(f"{route}/{file}", params=parameters).raise_for_status()
         service.client.delete(route).raise_for_status()
 
@@ -67,10 +63,10 @@ def drop(page, service: Service, video: Path) -> Work:
     """Open the web page, give it a video, and wait until it shows the result."""
 
     def run() -> None:
-        page.goto("about:blank")
         page.goto(service.url)
         page.set_input_files("#file", video)
         page.locator("#result:visible, #error:visible").wait_for(timeout=1000 * _TIME_LIMIT_SECONDS)
         assert not page.locator("#error").is_visible(), page.locator("#error").inner_text()
+        page.goto("about:blank")  # The page would go on to ask for the reel, and slow the next row.
 
     return run

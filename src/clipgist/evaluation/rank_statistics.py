@@ -17,7 +17,8 @@ def rankdata(values: Floats, ties: Literal["average", "min", "max"] = "average")
     _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
     highest = np.cumsum(counts, dtype=float)
     lowest = highest - counts + 1
-    return {"min": lowest, "max": highest, "average": (lowest + highest) / 2}[ties][levels]
+    ranks = {"min": lowest, "max": highest, "average": (lowest + highest) / 2}[ties]
+    return np.asarray(ranks[levels], np.float64)
 
 
 def spearman(first: Floats, second: Floats) -> float:
