@@ -175,7 +175,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         call = f"from benchmarks.embed import script; script({folder!r}, {str(tiny)!r}, {cores()})"
         script_start_up = command_seconds(sys.executable, "-c", call)  # This also fills the caches.
         score_start_up = command_seconds("clipgist", "score", tiny)
-        start_up, _ = extract(tiny)
+        start_up = min(extract(tiny)[0] for _ in range(2))  # The first may fill caches.
         workers = Workers(stack, tiny)
         columns = {}
         for size, excerpt in excerpts.items():
