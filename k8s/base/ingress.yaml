@@ -24,9 +24,19 @@ spec:
             pathType: Prefix
             backend: &service {service: {name: clipgist-serve-svc, port: {number: 8000}}}
           - {path: /, pathType: Exact, backend: *service}
+          - {path: /api.js, pathType: Exact, backend: *service}
+          - {path: /attention.js, pathType: Exact, backend: *service}
+          - {path: /clips.js, pathType: Exact, backend: *service}
+          - {path: /curve.js, pathType: Exact, backend: *service}
+          - {path: /dom.js, pathType: Exact, backend: *service}
+          - {path: /downloads.js, pathType: Exact, backend: *service}
+          - {path: /drop.js, pathType: Exact, backend: *service}
+          - {path: /options.js, pathType: Exact, backend: *service}
           - {path: /page.css, pathType: Exact, backend: *service}
           - {path: /page.js, pathType: Exact, backend: *service}
+          - {path: /player.js, pathType: Exact, backend: *service}
           - {path: /result.js, pathType: Exact, backend: *service}
+          - {path: /words.js, pathType: Exact, backend: *service}
           - {path: /docs, pathType: Exact, backend: *service}
           - {path: /openapi.json, pathType: Exact, backend: *service}
           - {path: /healthz, pathType: Exact, backend: *service}

@@ -30,8 +30,8 @@ from clipgist.store.ledger import Ledger
 from clipgist.video.process import decoder_pool
 
 _FRUITLESS_ROUNDS = 3
-# After this many failed requests running, the fault is the server's and not a clip's.
-_FAILURES_RUNNING = 64
+# After this many failed requests in a row, the fault is the server's and not a clip's.
+_FAILURES_IN_A_ROW = 64
 _RECOUNT_SECONDS = 10
 
 _Run = Callable[..., Generator[Clip | ChunkResult, None, None]]
@@ -179,8 +179,8 @@ class Rounds:
         asked = (clip.rows.get(table, ()) for table in self._spec.features_at("language_model"))
         for row in chain.from_iterable(asked):
             self._failures = self._failures + 1 if row["status"] == FAILED else 0
-            if self._failures == _FAILURES_RUNNING:
+            if self._failures == _FAILURES_IN_A_ROW:
                 raise ClipgistError(
-                    f"{_FAILURES_RUNNING} requests for keywords failed running. The last: {row['reason']}\n"
+                    f"{_FAILURES_IN_A_ROW} requests for keywords failed in a row. The last: {row['reason']}\n"
                     "Finished work is kept: the same command goes on from here."
                 )

@@ -22,7 +22,7 @@ def frame_weights(grid: ClipGrid, pts_us: Sequence[int], span: Span, measured: I
     ends = weights.cumsum()
     places = measured - frames.start
     bounds = (ends[places[:-1]] + ends[places[1:] - 1]) // 2
-    return np.diff(bounds, prepend=0, append=ends[-1])
+    return np.asarray(np.diff(bounds, prepend=0, append=ends[-1]))
 
 
 class ClipMeter:
