@@ -50,7 +50,7 @@ def main() -> None:
     if arguments.paper:
         infos = made_up_infos(55, 4135) + made_up_infos(6, 4130, seed=1)
     else:
-        infos = made_up_infos(20, 755)
+        infos = made_up_infos(10, 755)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         windows = PAPER_WINDOWS if arguments.paper else ["full"]
