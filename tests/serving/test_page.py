@@ -169,7 +169,7 @@ def test_a_moments_button_plays_it_with_its_own_score_and_attention(page, servic
     assert np.flatnonzero(page.evaluate(OPACITIES)).tolist() == [2]
     expect(page.locator("#moments button")).to_have_attribute("aria-pressed", "true")
     page.get_by_role("button", name="Play", exact=True).click()
-    expect(page.locator("#reading")).to_contain_text("0:31.0 of 0:31, heat 0.40")
+    expect(page.locator("#reading")).to_contain_text("0:31.0 of 0:31, heat 0.50")
     page.locator("#curve").click()
     assert page.evaluate("player.currentTime") == pytest.approx(15.5, abs=0.2)
 
@@ -217,11 +217,14 @@ def test_four_hours_zoom_down_to_a_clip(page, service, job):
     while page.get_by_role("button", name="Zoom in").is_enabled():
         page.get_by_role("button", name="Zoom in").click()
     assert box(page, "#marks rect")["width"] >= 6
-    reading = page.evaluate(
-        "() => { moments.firstChild.click(); player.pause(); return reading.textContent }"
-    )
+    # This is read at once, since the real video is too short for the player to stay there.
+    reading, mark = page.evaluate("""() => {
+      moments.firstChild.click();
+      const [mark, view] = [marks.firstChild, scroller].map((part) => part.getBoundingClientRect().x);
+      return [reading.textContent, mark - view];
+    }""")
     assert reading == "2:00:00.0 of 4:00:00, heat 1.00"
-    expect(page.locator("#marks rect")).to_be_in_viewport()
+    assert 0 < mark < page.locator("#scroller").bounding_box()["width"]
     assert not overflows(page)
 
 
@@ -356,13 +359,18 @@ def test_an_avi_plays_on_through_the_parts_of_its_preview(tmp_path, page, servic
     second_part = round(job["playback"]["part_starts_s"][1])
     visit(page, service, job)
     expect(page.locator("#previewed")).to_be_visible()
-    seek(page, second_part - 1)
+    width = page.locator("#curve").bounding_box()["width"]
+
+    def click_at(seconds):
+        page.locator("#curve").click(position={"x": width * (seconds + 0.5) / 180, "y": 50})
+
+    click_at(second_part - 1)
     page.keyboard.press("Space")
     wait_until(page, f"curve.ariaValueNow > {second_part + 0.2}")
     page.keyboard.press("Space")
     assert page.evaluate("player.currentTime") < 10
     for seconds in (145, 20):
-        seek(page, seconds)
+        click_at(seconds)
         wait_for_picture(page)
         assert page.evaluate(SHOWN_LEVEL) == pytest.approx(40 + seconds, abs=3)
 

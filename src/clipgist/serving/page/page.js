@@ -60,7 +60,9 @@ function bringIntoView() {
   document.body.style.setProperty("--status-height", `${$("status").offsetHeight + 12}px`);
   if (!document.activeElement.matches("#options *")) $("result").focus({ preventScroll: true });
   const { top, bottom } = $("viewer").getBoundingClientRect();
-  if (top < 0 || bottom > innerHeight) $("warnings").scrollIntoView();
+  if (top >= 0 && bottom <= innerHeight) return;
+  $("warnings").scrollIntoView();
+  $("chart").scrollIntoView({ block: "nearest" });
 }
 
 // Runs a task in place of any other. `start` gives it a job, which is then followed to its end.
