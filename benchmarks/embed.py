@@ -107,7 +107,7 @@ def extract(source: Path) -> tuple[float, int]:
     import pyarrow.parquet as pq
 
     with tempfile.TemporaryDirectory() as store:
-        options = ("--out", store, "--features", "embed", "--address", "local")
+        options = ("--out", store, "--features", "embed")
         seconds = command_seconds("clipgist", "extract", source, *options)
         return seconds, pq.read_table(f"{store}/embed", columns=["time_s"]).num_rows
 
