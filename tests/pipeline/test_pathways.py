@@ -133,7 +133,7 @@ def test_an_answer_of_repeats_is_asked_again_and_never_stored_as_ok(tmp_path, ch
 
 
 def test_a_server_that_only_fails_stops_the_run(tmp_path, walk, chat, inline, monkeypatch):
-    monkeypatch.setattr(rounds, "_FAILURES_RUNNING", 4)
+    monkeypatch.setattr(rounds, "_FAILURES_IN_A_ROW", 4)
     chat.usual = lambda _: (404, b"no such model")
     with pytest.raises(ClipgistError, match=r"4 requests .* no such model"):
         extract(walk, tmp_path, features="keywords", keywords_url=chat.url, prompts="Mistake?")
