@@ -40,6 +40,7 @@ _MEDIA_TYPES = {
 _FILE_ERRORS: tuple[Code, ...] = (*JOB_ERRORS, "not_finished", "too_large", "bad_range", "busy", "timeout")
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
+_OBJECT = {"schema": {"type": "object"}}
 _NAMES = [SUMMARY, REEL, *MAKERS]
 
 
@@ -71,8 +72,8 @@ def add_file_routes(router: APIRouter, service: ScoringService, store: JobStore)
     locks: WeakValueDictionary[tuple[str, str, bool], asyncio.Lock] = WeakValueDictionary()
 
     def route(path: str, *media_types: str) -> Callable[[_Handler], _Handler]:
-        content = {200: {"content": dict.fromkeys(media_types, BINARY)}}
-        responses = error_responses(*_FILE_ERRORS) | content
+        content = {name: _OBJECT if name.endswith("json") else BINARY for name in media_types}
+        responses = error_responses(*_FILE_ERRORS) | {200: {"content": content}}
         return router.get(f"/{{job_id}}/{path}", response_class=Response, responses=responses)
 
     async def made(request: Request, job_id: str, wanted: FileRequest) -> Response:
