@@ -6,6 +6,7 @@ The two middlewares here exchange receipts as ASGI messages of their own, which 
 
 import asyncio
 
+from ray.exceptions import RayError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _EXTENSION = "clipgist.flow_control"
@@ -83,7 +84,7 @@ class ApiFlowControl:
             if unreported >= _RECEIPT_BYTES:
                 await send({"type": _READ, "bytes": unreported})
                 unreported = 0
-            message = await receive()
+            message = await _next_message(receive)
             unreported += len(message.get("body", b""))
             return message
 
@@ -95,7 +96,7 @@ class ApiFlowControl:
                 pieces_ahead += 1
             while pieces_ahead > _PIECES_AHEAD:
                 try:
-                    reply = await asyncio.wait_for(receive(), self._idle_seconds)
+                    reply = await asyncio.wait_for(_next_message(receive), self._idle_seconds)
                 except TimeoutError:
                     raise asyncio.CancelledError from None
                 if reply["type"] == "http.disconnect":
@@ -104,3 +105,11 @@ class ApiFlowControl:
                     pieces_ahead -= 1
 
         await self._app(scope, receive_and_report, send_and_wait)
+
+
+async def _next_message(receive: Receive) -> Message:
+    """Return the proxy's next message. Asking fails only if the request was cancelled or the proxy died."""
+    try:
+        return await receive()
+    except RayError:
+        return {"type": "http.disconnect"}
