@@ -50,7 +50,7 @@ def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
         assert {plain.client.delete(job).status_code for job in jobs} == {204}
     # Each of them had minutes of work left.
     wait_for(lambda: not plain.held_uploads() and plain.cores_at_work() < 0.1, 15)
-    wait_for(lambda: len(plain.processes("video.process")) <= min(os.cpu_count(), 4) + 1, 10)
+    wait_for(lambda: len(plain.processes("video.process")) <= min(os.cpu_count(), 4) + 1, 20)
 
 
 def test_any_number_of_trickling_uploads_keeps_nobody_out(plain, walk):

@@ -1,6 +1,7 @@
 """Defines the deployment that decodes videos: for requests, for jobs, and for a job's files."""
 
 import asyncio
+import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,9 @@ from clipgist.serving.messages import Answer, ScoreRequest, Upload, UploadNotLoc
 from clipgist.serving.refusals import ApiError, refusal_for
 from clipgist.serving.scoring import Estimate, Scorer
 from clipgist.settings.serve import ServiceSettings
-from clipgist.video.process import decoder_pool
+from clipgist.video.process import decoder_pool, release_memory
+
+_REST_SECONDS = 5
 
 
 class Decoder:
@@ -32,7 +35,9 @@ class Decoder:
         self._scorer = Scorer(encoder, keywords, models, cores, settings.max_minutes)
         self._jobs = JobWorker(JobStore.of(settings), self._scorer)
         self._restocking: asyncio.Task[None] | None = None
+        self._has_rested = False
         decoder_pool.stock(probe, self._scorer.slots)
+        gc.freeze()  # What is loaded by now stays, so a collection has little to look through.
 
     async def score(self, upload: Upload, request: ScoreRequest) -> Answer | ApiError | UploadNotLocalError:
         """Answer a request whose caller is waiting."""
@@ -60,11 +65,20 @@ class Decoder:
         if self._restocking and self._restocking.done():
             self._restocking.result()
             self._restocking = None
-        least = self._scorer.slots if self._scorer.is_idle else 1
-        most = least if self._scorer.is_idle else 2 * self._scorer.slots
-        self._restocking = self._restocking or asyncio.create_task(
-            asyncio.to_thread(decoder_pool.stock, probe, least, most)
-        )
+        self._restocking = self._restocking or asyncio.create_task(asyncio.to_thread(self._restock))
+
+    def _restock(self) -> None:
+        """Keep a spare process while there is work. After it, go back to the size at which we started."""
+        slots = self._scorer.slots
+        if self._scorer.idle_seconds < _REST_SECONDS:
+            self._has_rested = False
+            decoder_pool.stock(probe, 1, 2 * slots)
+            return
+        decoder_pool.stock(probe, slots)
+        if not self._has_rested:
+            self._has_rested = True
+            decoder_pool.release_memory()
+            release_memory()
 
     async def _answer(self, path: str, request: ScoreRequest) -> Answer:
         estimate = await self._scorer.estimate(path, request.model)

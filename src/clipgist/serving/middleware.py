@@ -1,7 +1,6 @@
 """Holds the API's ASGI middleware, which counts and logs requests and frees the memory of uploads."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import re
@@ -13,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clipgist.serving.refusals import ApiError
+from clipgist.video.process import release_memory
 
 # nginx's status for a request whose client left before the answer.
 _CLIENT_CLOSED_REQUEST = 499
@@ -85,7 +85,7 @@ class MetricsMiddleware:
 class ReleaseMemoryMiddleware:
     """Collects garbage and returns free memory to the system a few seconds after an upload.
 
-    Serve leaves an unread body in a reference cycle, and glibc keeps memory that is freed in small pieces.
+    Serve leaves an unread body in a reference cycle.
     """
 
     def __init__(self, app: ASGIApp) -> None:
@@ -103,5 +103,4 @@ class ReleaseMemoryMiddleware:
 
     def _release(self) -> None:
         self._is_scheduled = False
-        gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)
+        release_memory()

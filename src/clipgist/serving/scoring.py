@@ -1,6 +1,7 @@
 """Scores a video in a Decoder replica: it decodes here, and sends each clip to the encoder."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -57,17 +58,21 @@ class Scorer:
         self._cores = cores
         self._max_duration = microseconds(60 * max_minutes)
         self._turns = Turns(self.slots, _SPREAD)
+        self._last_worked = time.monotonic()
 
     @property
-    def is_idle(self) -> bool:
-        """Whether no request is working or waiting."""
-        return not self._turns
+    def idle_seconds(self) -> float:
+        """How long it is since any request was working or waiting."""
+        return 0 if self._turns else time.monotonic() - self._last_worked
 
     @contextmanager
     def work(self, cost: float = _OPENING_COST, since: float | None = None) -> Iterator[Work]:
         """Give a request a place in line, for the length of the block."""
         with self._turns.join(cost, since) as turn:
-            yield Work(self._turns, turn)
+            try:
+                yield Work(self._turns, turn)
+            finally:
+                self._last_worked = time.monotonic()
 
     async def wait_for_turn(self, work: Work) -> None:
         """Wait until a request may start."""

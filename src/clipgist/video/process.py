@@ -1,6 +1,8 @@
 """Runs decoders in reusable subprocesses with a stall timeout, so that a crash or hang costs one file."""
 
 import atexit
+import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -166,6 +168,14 @@ class DecoderPool:
             child.warm_up(function)
             self._idle.append(child)
 
+    def release_memory(self) -> None:
+        """Have each idle process return its free memory to the system."""
+        with suppress(IndexError, DecoderLostError):  # The rest were borrowed, or this one has died.
+            for _ in range(len(self._idle)):
+                child = self._idle.popleft()
+                list(child.stream(_release_memory, stall_seconds=_START_SECONDS))
+                self._idle.append(child)
+
     def close(self) -> None:
         """Kill the idle processes."""
         self._close_all_but(0)
@@ -184,6 +194,17 @@ atexit.register(decoder_pool.close)
 def describe_failure(error: Exception) -> str:
     """Say why a decoder could not read a file, in words for the user."""
     return f"the file could not be read: {strerror(error)}" if isinstance(error, OSError) else str(error)
+
+
+def release_memory() -> None:
+    """Collect garbage, and return free memory to the system. glibc keeps what is freed in small pieces."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+
+
+def _release_memory(*_: object) -> Iterator[None]:
+    release_memory()
+    return iter(())
 
 
 def _has_message(connection: Connection, timeout: float, pace: Callable[[], None] | None) -> bool:
