@@ -68,7 +68,7 @@ class Convolution:
         self._bias = bias
         # The padding, stride, dilation and groups, in oneDNN's order.
         self._geometry = ([weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1], 1)
-        self._packed: torch.Tensor | None = None
+        self._packed: dict[int, torch.Tensor] = {}
         self._on_cudnn = _can_use_cudnn(weight)
         self._on_onednn = can_use_onednn(weight, ONEDNN_OPERATORS)
 
@@ -94,9 +94,13 @@ class Convolution:
 
     def _call_onednn(self, x: torch.Tensor, activation: str, residual: torch.Tensor | None) -> torch.Tensor:
         kernels = torch.ops.mkldnn
-        if self._packed is None:
-            self._packed = kernels._reorder_convolution_weight(self._weight, *self._geometry, list(x.shape))
-        operands = (x, self._packed, self._bias, *self._geometry)
+        # oneDNN wants another layout where threads share an image. Given the wrong one, it converts the
+        # weights on every call, which takes three times as long as the network itself.
+        sharing = max(torch.get_num_threads() // len(x), 1)
+        if sharing not in self._packed:
+            shape = list(x.shape)
+            self._packed[sharing] = kernels._reorder_convolution_weight(self._weight, *self._geometry, shape)
+        operands = (x, self._packed[sharing], self._bias, *self._geometry)
         if residual is None:
             return torch.as_tensor(kernels._convolution_pointwise(*operands, activation, [], None))
         kernels._convolution_pointwise_.binary(residual, *operands, "add", None, activation, [], None)
