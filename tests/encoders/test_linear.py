@@ -19,6 +19,7 @@ def operators_run(monkeypatch, capability):
     x = x.mT * torch.tensor([0.01, 1, 30])[:, None, None]
     before = x.clone()
     layer = Linear(weight, bias)
+    layer(x)  # This lays the weights out.
     with torch.profiler.profile() as profile:
         plain, activated = layer(x), layer(x, gelu=True)
     expected = functional.linear(x.double(), weight.double(), bias.double())

@@ -11,6 +11,7 @@ from clipgist.encoders.operators import can_use_onednn
 # The fused operators are undocumented, so each is used only if it takes exactly these arguments.
 ONEDNN_OPERATORS = {
     "mkldnn._reorder_linear_weight.default": "Tensor self, Optional[int] batch_size",
+    "mkldnn._get_mkldnn_serialized_md.default": "Tensor mkldnn_tensor",
     "mkldnn._linear_pointwise.default": (
         "Tensor X, Tensor W, Optional[Tensor] B, str attr, List[Optional[number]] scalars, "
         "Optional[str] algorithm"
@@ -37,8 +38,8 @@ class Linear:
     def __init__(self, weight: Tensor, bias: Tensor, *, may_copy: bool = True) -> None:
         has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
         self._on_onednn = may_copy and has_avx512 and can_use_onednn(weight, ONEDNN_OPERATORS)
-        if self._on_onednn:
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+        self._by_threads: dict[int, Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
         self._weight = weight
         self._bias = bias
 
@@ -47,9 +48,18 @@ class Linear:
         if self._on_onednn:
             activation, form = ("gelu", "tanh") if gelu else ("none", "")
             kernel = torch.ops.mkldnn._linear_pointwise
-            return torch.as_tensor(kernel(x, self._weight, self._bias, activation, [], form))
+            return torch.as_tensor(kernel(x, self._packed(), self._bias, activation, [], form))
         y = functional.linear(x, self._weight, self._bias)
         return _gelu(y) if gelu else y
+
+    def _packed(self) -> Tensor:
+        """Return the weights in oneDNN's layout for this many threads. It converts any other on each call."""
+        threads = torch.get_num_threads()
+        if threads not in self._by_threads:
+            packed = torch.ops.mkldnn._reorder_linear_weight(self._weight, _USUAL_ROWS)
+            layout = torch.ops.mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            self._by_threads[threads] = self._by_layout.setdefault(layout, packed)
+        return self._by_threads[threads]
 
 
 def _gelu(x: Tensor) -> Tensor:

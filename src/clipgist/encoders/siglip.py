@@ -57,8 +57,8 @@ class _Tower:
         return self.tensor(f"{layer}.weight"), self.tensor(f"{layer}.bias")
 
     def linear(self, layer: str) -> Linear:
-        # Texts are short and few, so a faster layout would not repay its memory.
-        return Linear(*self.parameters(layer), may_copy=self._side != "text_model")
+        # Texts are few, and the head has one row for each picture, so a faster layout would not pay.
+        return Linear(*self.parameters(layer), may_copy=self._side != "text_model" and "head." not in layer)
 
     def norm(self, layer: str) -> "_LayerNorm":
         return _LayerNorm(*self.parameters(layer), self.config["layer_norm_eps"])
