@@ -6,7 +6,6 @@ import pytest
 import torch
 from torch.nn import functional
 
-from clipgist.encoders import networks
 from clipgist.encoders.convolution import CUDNN_OPERATORS, ONEDNN_OPERATORS, Convolution
 from clipgist.encoders.operators import operator_arguments
 
@@ -89,24 +88,3 @@ def test_conv2d_stands_in_for_cudnn(monkeypatch, name, how):
     else:
         change(monkeypatch, name, how)
     assert operators_run(weight, bias, x, residual) == {"conv2d"}
-
-
-def test_weights_are_not_converted_again_for_another_count_of_threads():
-    layer = Convolution(torch.rand(2048, 512, 1, 1), torch.rand(2048), 1)
-    x = torch.rand(1, 512, 7, 7).contiguous(memory_format=torch.channels_last)
-
-    def allocated(threads):
-        networks.use_threads(threads)
-        layer(x)
-        with torch.profiler.profile(profile_memory=True) as profile:
-            layer(x)
-        return max(event.cpu_memory_usage + abs(event.self_cpu_memory_usage) for event in profile.events())
-
-    before = torch.get_num_threads()
-    try:
-        with torch.inference_mode():
-            sizes = [allocated(threads) for threads in (2, 1)]
-    finally:
-        networks.use_threads(before)
-    print(sizes)
-    assert max(sizes) < 2048 * 512 * 4

@@ -48,3 +48,21 @@ def test_weights_that_cannot_be_had_name_the_remedy(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(ClipgistError, match=r"(?s)weights of timm/none.*HF_HOME"):
         Weights("timm/none", "0" * 40).fetch()
+
+
+def test_weights_are_not_converted_on_every_call_once_the_threads_have_changed(capfd):
+    def conversions(*thread_counts):
+        encoder = GistEncoder(torch.device("cpu"), torch.float32)
+        for threads in thread_counts:
+            networks.use_threads(threads)
+            encoder(IMAGES[:1])
+        capfd.readouterr()
+        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+            encoder(IMAGES[:1])
+        return capfd.readouterr().out.count(",reorder,")
+
+    before = torch.get_num_threads()
+    try:
+        assert conversions(2, 1) == conversions(1)
+    finally:
+        networks.use_threads(before)
