@@ -63,11 +63,14 @@ def run_trainings(
             prefix = f"{os.path.basename(run.out)}: " if len(runs) > 1 else ""
             tasks[task.remote(_absolute(run), cores, probe, lines, prefix)] = run
         stack.callback(lambda: [ray.cancel(task, force=True) for task in tasks])
+        announced = 0
         while tasks:
+            if announced != len(tasks):
+                announced = len(tasks)
+                display.stage(f"Waiting for {plural(announced, 'training task')}")
             done, _ = ray.wait(list(tasks), timeout=0.5)
             for line in lines.get_nowait_batch(lines.size()):
                 display.note(line)
-            display.stage(f"Waiting for {plural(len(tasks), 'training task')}")
             for task in done:
                 yield tasks.pop(task), _outcome(task)
 
