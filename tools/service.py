@@ -57,7 +57,9 @@ class Service:
     @contextmanager
     def sending(self, body: bytes, length: int | None = None) -> Iterator[socket.socket]:
         """A connection that has posted `body` to /v1/score, as all or as the start of `length` bytes."""
-        head = f"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+        head = f"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n"
+        # Serve's proxy would obey this, and let the work go on after the connection has closed.
+        head += "X-Request-Disconnect-Disabled: ?1\r\n\r\n"
         with socket.create_connection(("127.0.0.1", self.client.base_url.port), 30) as connection:
             connection.sendall(head.encode() + body)
             yield connection

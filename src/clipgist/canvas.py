@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,11 +36,12 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#e8eaed",
     "legend.frameon": False,
 }
+_drawing = threading.RLock()  # Matplotlib's settings belong to the whole process.
 
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

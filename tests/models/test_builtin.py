@@ -157,7 +157,7 @@ def test_gaze_is_drawn_on_the_footage_in_its_own_colours(tmp_path, result):
 def test_the_service_gives_all_three_pictures_although_the_model_sees_no_average(result):
     from clipgist.serving.answers import answer
 
-    [moment, *_] = json.loads(answer(result, "pictures", lambda: None).body)["top_moments"]
+    [moment, *_] = json.loads(answer(result, "pictures").body)["top_moments"]
     assert moment["average_image"] == moment["frame_image"] != moment["overlay_image"]
 
 

@@ -15,6 +15,7 @@ from clipgist.serving.jobs.sources import find_source
 from clipgist.serving.jobs.store import JobStore
 from clipgist.serving.jobs.views import read_status
 from clipgist.serving.jobs.worker import MAX_STARTS, JobWorker
+from clipgist.serving.readiness import Readiness
 from clipgist.serving.refusals import ApiError
 from clipgist.settings.serve import ServiceSettings
 
@@ -33,7 +34,7 @@ def names(store, job_id):
 
 def check_a_jobs_life(location):
     """Takes jobs from their upload to their expiry. The tests of buckets call this too."""
-    store = JobStore(location, hours=1, max_bytes=10_000)
+    store = JobStore(location, hours=1, max_bytes=11_111)
     store.check_writable()
     storage.save(other := f"{location}/{'a' * 32}/mine.txt", bytes(50_000))
     first = store.create(JOB, upload(3000))
@@ -51,6 +52,7 @@ def check_a_jobs_life(location):
     assert (len(store.listing()), "made/old/reel.mp4" in names(store, first)) == (2, True)
     third = store.create(JOB, upload(1500))
     assert [name for name in names(store, first) if "reel" in name] == ["made/new/reel.mp4"]
+    store.put(third, "clips.json", bytes(2500))  # A result may have what no video may.
 
     store.end(first, "cancelled")
     store.put(first, "clips.json", b"[]")
@@ -61,7 +63,7 @@ def check_a_jobs_life(location):
     JobStore(location, hours=1e-9, max_bytes=1).end(third, "done")
     with pytest.raises(ApiError, match="unknown_job"):
         read_status(store, third)
-    assert JobQueue(store, None, 1).sweep() == []
+    assert JobQueue(store, None, None, 1).sweep() == []
     assert (sorted(store.listing()), storage.stat(other).size) == (sorted([first, second]), 50_000)
 
 
@@ -77,7 +79,7 @@ def test_a_sweep_takes_up_what_a_dead_process_left(tmp_path):
     for job_id, seconds in ((abandoned, 30), (orphan, 700), (arriving, 30)):
         for entry in store.listing()[job_id].values():
             os.utime(entry.location, (time.time() - seconds,) * 2)
-    assert JobQueue(store, None, 1).sweep() == [abandoned]
+    assert JobQueue(store, None, None, 1).sweep() == [abandoned]
     assert store.listing().keys() == {live, abandoned, arriving}
 
 
@@ -101,7 +103,7 @@ def test_a_decoder_that_cannot_see_the_folder_fails_the_job_and_a_full_queue_ref
     decoder = SimpleNamespace(run_job=SimpleNamespace(remote=JobWorker(there, None).run))
 
     async def run():
-        jobs = JobQueue(here, decoder, 1)
+        jobs = JobQueue(here, decoder, Readiness([], None), 1)
         job_id = await jobs.submit(JOB, upload(10))
         with pytest.raises(ApiError, match="1 jobs are unfinished"):
             await jobs.submit(JOB, upload(10))
@@ -110,6 +112,27 @@ def test_a_decoder_that_cannot_see_the_folder_fails_the_job_and_a_full_queue_ref
         return job_id
 
     assert "cannot see the folder of jobs" in read_status(here, asyncio.run(run())).error
+
+
+def test_a_job_fails_with_the_cause_once_a_worker_has_been_gone_for_long(tmp_path):
+    store, readiness = JobStore(str(tmp_path), hours=1, max_bytes=10_000), Readiness([], None)
+    decoder = SimpleNamespace(run_job=SimpleNamespace(remote=lambda *_: asyncio.Future()))
+
+    async def run():
+        jobs = JobQueue(store, decoder, readiness, 1)
+        job_id = await jobs.submit(JOB, upload(10))
+        statuses = []
+        for seconds in (0, 300, 601):
+            readiness.note_running({"Decoder": 0, "Encoder": seconds})
+            await asyncio.sleep(0.05)
+            while seconds > 600 and len(jobs):
+                await asyncio.sleep(0.01)
+            statuses.append(read_status(store, job_id))
+        return statuses
+
+    *waiting, ended = asyncio.run(run())
+    assert ([job.status for job in waiting], ended.status) == (["queued"] * 2, "failed")
+    assert ended.error.startswith("No Encoder is running")
 
 
 @pytest.mark.parametrize(

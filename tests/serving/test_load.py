@@ -98,7 +98,7 @@ def test_memory_does_not_grow_with_an_upload_or_a_download(plain, walk):
 def test_a_killed_replica_is_replaced_and_no_request_or_job_is_lost(tmp_path, plain, deployment):
     video = media.write(tmp_path / "a.mp4", media.street(3, size=(160, 96)) * 3, rate=1)
     expected = plain.post(video, "/v1/attention").json()
-    assert "clips" in expected, expected
+    assert "clips" in expected, (expected, plain.log.read_text()[-3000:])
     with ThreadPoolExecutor(2) as pool:
         plain.job_when(job := plain.start_job(video), "running")
         responses = [pool.submit(plain.post, video, "/v1/attention", timeout=120) for _ in range(2)]

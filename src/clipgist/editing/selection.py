@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clipgist.video.process import keep_pace
+
 Integers = NDArray[np.int64]
 
 # With more cells than this, the budget is counted in coarser units.
@@ -62,6 +64,7 @@ def best_segments(
     is_end = np.zeros((len(times), width), bool)
     is_join = np.zeros((len(times), width), bool)
     for end in range(1, len(times)):
+        keep_pace()
         ending = np.full(width, _IMPOSSIBLE)
         for choice, start in enumerate(range(firsts[end], stops[end])):
             length = units(start, end)

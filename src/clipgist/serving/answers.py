@@ -1,7 +1,5 @@
 """Renders a scored video in the form that was asked for."""
 
-import threading
-from collections.abc import Callable
 from typing import Any
 
 from clipgist.models.plots.average_overlay import moment_pictures
@@ -11,22 +9,19 @@ from clipgist.reports.attention import draw_attention
 from clipgist.reports.page import data_url
 from clipgist.serving.messages import Answer, Output
 from clipgist.tables.writing import to_json
+from clipgist.video.process import keep_pace
 from clipgist.video.stills import compress
 
 _DRAWN = {"png": "image/png", "mp4": "video/mp4"}
-_drawing = threading.Lock()  # Matplotlib's settings belong to the whole process.
 
 
-def answer(result: VideoScore, output: Output, checkpoint: Callable[[], None]) -> Answer:
-    """Return the body of a response. `checkpoint` is called often, so that long work can be paused."""
-    if output == "png":
-        with _drawing:
-            return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
-    if output == "mp4":
+def answer(result: VideoScore, output: Output) -> Answer:
+    """Return the body of a response."""
+    if output in _DRAWN:
         return Answer(draw_attention(result, output), _DRAWN[output], result.duration_s)
     fields = result.as_dict(maps=False) | (pictured_moments(result) if output == "pictures" else {})
     before, after = json_around(fields, "clips")
-    return Answer(before + clips_json(result, checkpoint) + after, "application/json", result.duration_s)
+    return Answer(before + clips_json(result) + after, "application/json", result.duration_s)
 
 
 def pictured_moments(result: VideoScore) -> dict[str, Any]:
@@ -42,11 +37,11 @@ def pictured_moments(result: VideoScore) -> dict[str, Any]:
     return {"top_moments": moments} if result.top_moments() else {"best_clip": moments[0]}
 
 
-def clips_json(result: VideoScore, checkpoint: Callable[[], None]) -> bytes:
+def clips_json(result: VideoScore) -> bytes:
     """Return the list of clips as JSON. In one call, that of a long video would hold the GIL for seconds."""
     clips = []
     for clip in result.clips:
-        checkpoint()
+        keep_pace()
         clips.append(to_json(clip.as_dict()).encode())
     return b"[" + b", ".join(clips) + b"]"
 

@@ -25,7 +25,7 @@ class Api:
         stay_on_loopback()
         self._access = Access(serve_http_host(), allow_anonymous=settings.allow_anonymous)
         self._service = ScoringService(decoder, models, settings)
-        self._queue = JobQueue(JobStore.of(settings), decoder, settings.max_jobs)
+        self._queue = JobQueue(JobStore.of(settings), decoder, self._service.readiness, settings.max_jobs)
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.addHandler(handler)

@@ -9,7 +9,9 @@ from ray.serve.exceptions import RayServeException
 from clipgist.serving.refusals import ApiError
 
 LOST_WORKER_ERRORS = (RayError, RayServeException)
-_TRIES = 3
+_TRIES = 4
+# Serve takes a moment to learn that a replica has died, or that one is only slow to answer.
+_BACK_OFF_SECONDS = 0.5
 
 
 class WorkerLostError(ApiError):
@@ -25,7 +27,9 @@ async def call(method: Any, *args: object) -> Any:
     Raises:
         ApiError: The method returned one, or its replica was lost on every try.
     """
-    for _ in range(_TRIES):
+    for earlier_tries in range(_TRIES):
+        if earlier_tries:
+            await asyncio.sleep(earlier_tries * _BACK_OFF_SECONDS)
         response = None
         try:
             response = method.remote(*args)

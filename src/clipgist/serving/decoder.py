@@ -7,6 +7,7 @@ from typing import Any
 
 from clipgist.errors import ClipgistError
 from clipgist.extraction.decoding import probe
+from clipgist.messages import strerror
 from clipgist.models.model import Model
 from clipgist.serving.answers import answer
 from clipgist.serving.jobs.files import FileRequest
@@ -54,18 +55,25 @@ class Decoder:
 
     async def run_job(self, job_id: str, estimate: Estimate | None) -> Estimate | None:
         """Do as `JobWorker.run`."""
-        return await self._jobs.run(job_id, estimate)
+        try:
+            return await self._jobs.run(job_id, estimate)
+        except OSError as error:
+            raise OSError(error.errno, strerror(error)) from None  # Serve logs it, and its path has the id.
 
     async def make_file(self, job_id: str, request: FileRequest) -> ApiError | None:
         """Do as `JobWorker.make_file`."""
-        return await self._jobs.make_file(job_id, request)
+        try:
+            return await self._jobs.make_file(job_id, request)
+        except OSError as error:
+            return ApiError("unavailable", f"The jobs cannot be reached: {strerror(error)}.")
 
     async def check_health(self) -> None:
         """Keep a child process ready for the next request. If none can be started, Serve replaces us."""
-        if self._restocking and self._restocking.done():
-            self._restocking.result()
-            self._restocking = None
-        self._restocking = self._restocking or asyncio.create_task(asyncio.to_thread(self._restock))
+        last = self._restocking
+        if last is None or last.done():
+            self._restocking = asyncio.create_task(asyncio.to_thread(self._restock))
+            if last:
+                last.result()
 
     def _restock(self) -> None:
         """Keep a spare process while there is work. After it, go back to the size at which we started."""
@@ -83,6 +91,4 @@ class Decoder:
     async def _answer(self, path: str, request: ScoreRequest) -> Answer:
         estimate = await self._scorer.estimate(path, request.model)
         with self._scorer.work(estimate.cost) as work:
-            return await work.run(
-                lambda: answer(self._scorer.score(work, path, request), request.output, work.checkpoint)
-            )
+            return await work.run(lambda: answer(self._scorer.score(work, path, request), request.output))

@@ -1,5 +1,6 @@
 """Holds the middleware of Serve's HTTP proxy, in front of the API. Serve configs name this module."""
 
+import re
 import uuid
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -12,6 +13,8 @@ from clipgist.serving.middleware import ReleaseMemoryMiddleware, request_id
 from clipgist.serving.refusals import ApiError
 
 ENVIRONMENT = {PROXY_MIDDLEWARE_VARIABLE: f"{__name__}.middleware"}
+# With these, a caller could steer Serve itself, and for one thing have its work go on after it has left.
+_SERVE_HEADER = re.compile(rb"x[-_](request|session|serve)[-_]|serve[-_]", re.IGNORECASE)
 
 
 def middleware() -> list[Middleware]:
@@ -37,6 +40,7 @@ class _JsonErrorsMiddleware:
         is_forwarded = False
         # Serve fails on an id that is not UTF-8.
         safe_id = request_id(scope) or str(uuid.uuid4())
+        scope["headers"] = [header for header in scope["headers"] if not _SERVE_HEADER.match(header[0])]
         MutableHeaders(scope=scope)["x-request-id"] = safe_id
 
         async def send_unless_plain_error(message: Message) -> None:

@@ -3,8 +3,8 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from ray import serve
 
@@ -14,7 +14,7 @@ from clipgist.serving.middleware import log
 from clipgist.serving.refusals import ApiError
 
 _STATUS_SECONDS = 2
-# Requests wait for a replica that is being replaced, but only for this long.
+# New requests are let wait for a replica that is being replaced, but only for this long.
 _REPLACING_SECONDS = 15
 # A grey picture of 2x2 pixels, as a YUV4MPEG stream.
 _WARM_UP_VIDEO = b"YUV4MPEG2 W2 H2 F1:1 C420\nFRAME\n" + bytes([128] * 6)
@@ -31,7 +31,8 @@ class Readiness:
         self._score = score
         self._warm_up_task: asyncio.Task[None] | None = None
         self._watch_task: asyncio.Task[None] | None = None
-        self._down_deployments: list[str] = []
+        self._seconds_down: dict[str, float] = {}
+        self._patience: dict[asyncio.Timeout, float] = {}
 
     def start_warming(self) -> asyncio.Task[None]:
         """Have each model score a trial video, unless that is under way. We are not ready meanwhile."""
@@ -44,12 +45,35 @@ class Readiness:
         """Raise ApiError if the service is stopping, is warming up, or has a deployment with no replica."""
         if self.is_stopping:
             raise ApiError("unavailable", "The service is stopping.")
-        if self._down_deployments:
-            raise ApiError(
-                "unavailable", f"No {self._down_deployments[0]} is running. The service's log says why."
-            )
+        if max(self._seconds_down.values(), default=0) > _REPLACING_SECONDS:
+            raise self._outage()
         if not (self._warm_up_task and self._warm_up_task.done()):
             raise ApiError("unavailable", "The models are still warming up.")
+
+    @asynccontextmanager
+    async def unless_down_for(self, seconds: float) -> AsyncIterator[None]:
+        """End the block with ApiError once a deployment has had no replica for so long. Serve would wait."""
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._patience[limit] = seconds
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise self._outage() from None
+        finally:
+            del self._patience[limit]
+
+    def note_running(self, seconds_down: dict[str, float]) -> None:
+        """Take how long each deployment has had no running replica, and end what has waited too long."""
+        self._seconds_down = seconds_down
+        for limit, patience in self._patience.items():
+            if max(seconds_down.values(), default=0) > patience and not limit.expired():
+                limit.reschedule(0)
+
+    def _outage(self) -> ApiError:
+        deployment = max(self._seconds_down, key=self._seconds_down.__getitem__)
+        return ApiError("unavailable", f"No {deployment} is running. The service's log says why.")
 
     async def _score_with_each_model(self) -> None:
         while True:
@@ -72,7 +96,7 @@ class Readiness:
                 raise
 
     async def _watch_replicas(self) -> None:
-        """Keep a list of the deployments that have had no running replica for some time."""
+        """Follow how long each deployment has had no running replica."""
         name = serve.get_replica_context().app_name
         last_seen: dict[str, float] = {}
         while True:
@@ -84,6 +108,4 @@ class Readiness:
                 for deployment, status in deployments.items():
                     if status.replica_states.get("RUNNING") or deployment not in last_seen:
                         last_seen[deployment] = now
-                self._down_deployments = [
-                    deployment for deployment, seen in last_seen.items() if now - seen > _REPLACING_SECONDS
-                ]
+                self.note_running({deployment: now - seen for deployment, seen in last_seen.items()})

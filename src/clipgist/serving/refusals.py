@@ -1,5 +1,6 @@
 """Defines the API's errors: their codes, HTTP statuses and JSON body."""
 
+import re
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -7,6 +8,7 @@ from starlette.responses import JSONResponse
 
 from clipgist.errors import VideoError
 from clipgist.messages import strerror
+from clipgist.video.process import DecoderKilledError
 
 RETRY_SECONDS = 2
 NAMELESS = "video"
@@ -102,13 +104,21 @@ class ApiError(Exception):
         return JSONResponse(problem.model_dump(), status, headers)
 
 
+def is_transient(error: VideoError) -> bool:
+    """Say whether a video could not be read for a cause that may pass, such as a lack of memory."""
+    return isinstance(error.__cause__, DecoderKilledError | OSError)
+
+
 def refusal_for(error: Exception, location: str, name: str) -> ApiError:
     """Return what to tell the caller of an error in work on a video, with its `name` for its `location`."""
     if isinstance(error, ApiError):
         return ApiError(error.code, error.detail)
     if isinstance(error, VideoError):
         cause = str(error).replace(location, name)
+        if is_transient(error):
+            return ApiError("unavailable", f"A decoder could not finish {cause}.")
         return ApiError("unusable_video", f"{cause}{_CURL if name == NAMELESS else ''}")
     if isinstance(error, OSError):
         return ApiError("unavailable", f"A decoder could not finish: {strerror(error)}.")
-    return ApiError("unavailable", f"The service {getattr(error, 'cause', error)}.")
+    cause = re.sub(r"/proc/\d+/fd/\d+", "a temporary file", str(getattr(error, "cause", error)))
+    return ApiError("unavailable", f"The service {cause}.")

@@ -1,6 +1,8 @@
 """Defines the service's HTTP routes, and their OpenAPI description."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
@@ -33,6 +35,7 @@ from clipgist.serving.parameters import (
 )
 from clipgist.serving.refusals import ApiError
 from clipgist.serving.service import ScoringService
+from clipgist.serving.uploads import MAX_ARRIVING
 from clipgist.video.container import MAX_PIXELS
 
 
@@ -41,6 +44,8 @@ def make_app(service: ScoringService, queue: JobQueue, access: Access) -> FastAP
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        # Serve's five threads could all be copying large uploads, with every other request behind them.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * MAX_ARRIVING))
         # Serve counts a replica as running once this yields, and KubeRay then moves the traffic to it.
         await service.readiness.start_warming()
         queue.start()

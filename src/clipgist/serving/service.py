@@ -19,6 +19,7 @@ from clipgist.serving.uploads import Uploads
 from clipgist.settings.serve import ServiceSettings
 
 _POLL_SECONDS = 0.5
+_OUTAGE_SECONDS = 120
 
 
 class ScoringService:
@@ -97,7 +98,7 @@ class ScoringService:
         self.readiness.check()
         limit = self.settings.timeout_seconds
         try:
-            async with asyncio.timeout(limit):
+            async with asyncio.timeout(limit), self.readiness.unless_down_for(_OUTAGE_SECONDS):
                 yield
         except TimeoutError:
             raise ApiError("timeout", f"The request took longer than the limit of {limit:g} s.") from None

@@ -196,6 +196,12 @@ def describe_failure(error: Exception) -> str:
     return f"the file could not be read: {strerror(error)}" if isinstance(error, OSError) else str(error)
 
 
+def keep_pace() -> None:
+    """Call this context's `pacing`, if it has any, from long work that runs in this process."""
+    if pace := pacing.get():
+        pace()
+
+
 def release_memory() -> None:
     """Collect garbage, and return free memory to the system. glibc keeps what is freed in small pieces."""
     gc.collect()

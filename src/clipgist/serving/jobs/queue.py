@@ -14,6 +14,7 @@ from clipgist.serving.jobs.records import Ending, Job, now
 from clipgist.serving.jobs.store import JobStore
 from clipgist.serving.jobs.worker import WAIT_SECONDS
 from clipgist.serving.middleware import log
+from clipgist.serving.readiness import Readiness
 from clipgist.serving.refusals import ApiError
 
 # A job whose progress has not been written for this long has nobody working on it.
@@ -24,6 +25,8 @@ _SWEEP_REST = 50
 _MAX_SWEEP_SECONDS = 30
 # An upload that has no job after this long was left by a process that died.
 _ORPHAN_SECONDS = 600
+# This is time enough for a cloud to bring a new node.
+_OUTAGE_SECONDS = 600
 _UNSEEN = (
     "The node that was to score it cannot see the folder of jobs. On a cluster, set `jobs` to a bucket, "
     "or to a folder that every node mounts."
@@ -37,12 +40,14 @@ class JobQueue:
     Args:
         store: The jobs.
         decoder: The Serve handle of the Decoder deployment.
+        readiness: What knows of an outage.
         max_jobs: How many unfinished jobs this replica may hold.
     """
 
-    def __init__(self, store: JobStore, decoder: Any, max_jobs: int) -> None:
+    def __init__(self, store: JobStore, decoder: Any, readiness: Readiness, max_jobs: int) -> None:
         self.store = store
         self._decoder = decoder
+        self._readiness = readiness
         self._max_jobs = max_jobs
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._creating: set[asyncio.Task[str]] = set()
@@ -102,11 +107,14 @@ class JobQueue:
         with _logging_errors("A job is held up"):
             try:
                 estimate = None
-                while estimate := await call(self._decoder.run_job, job_id, estimate):
-                    pass
+                async with self._readiness.unless_down_for(_OUTAGE_SECONDS):
+                    while estimate := await call(self._decoder.run_job, job_id, estimate):
+                        pass
                 error = _UNSEEN
             except (WorkerLostError, OSError):
                 raise
+            except ApiError as outage:
+                error = outage.detail
             except Exception:
                 log.exception("A job failed")
                 error = _FAULT

@@ -1,7 +1,6 @@
 """Writes a finished job's scores into its folder, and reads them back. None of it is a pickle."""
 
 import io
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
@@ -34,13 +33,7 @@ class Summary(Record):
     filler: dict[float, bool]
 
 
-def save_result(
-    store: JobStore,
-    job_id: str,
-    result: VideoScore,
-    playback: Playback | None,
-    checkpoint: Callable[[], None],
-) -> None:
+def save_result(store: JobStore, job_id: str, result: VideoScore, playback: Playback | None) -> None:
     """Write a result that has attention. Raise ApiError if there is no room for it."""
     summary = Summary(
         answer=result.as_dict(maps=False),
@@ -49,7 +42,7 @@ def save_result(
         label_std=result.label_std,
         filler=dict(result.filler),
     )
-    store.put(job_id, CLIPS, clips_json(result, checkpoint))
+    store.put(job_id, CLIPS, clips_json(result))
     if stats := result.frame_stats:
         arrays = io.BytesIO()
         np.savez_compressed(arrays, **asdict(replace(stats, timecode=stats.timecode or "")))

@@ -84,8 +84,8 @@ def job_routes(service: ScoringService, queue: JobQueue, access: Access) -> APIR
                 async with service.uploads.receive(request) as (file, name):
                     job_id = await queue.submit(Job(video=name, **fields), file)
             else:
-                body = await anext(request.stream())
-                if body or (source is not None and video_of is not None):
+                has_body = declared_size(request) or "transfer-encoding" in request.headers
+                if has_body or (source is not None and video_of is not None):
                     raise ApiError("bad_request", "Give only one of an upload, `source` and `video_of`.")
                 named, original = await asyncio.to_thread(_named_video, service, store, source, video_of)
                 job_id = await queue.submit(Job(**named, **fields), original)

@@ -34,6 +34,8 @@ MADE = "made"
 _PREFIX = "clipgist-job-"
 _JOB_FILE = re.compile(f"/{_PREFIX}({ID_PATTERN})/(.+)")
 _RECOUNT_SECONDS = 10
+# Videos may fill only this share, so that the jobs which were accepted have room for their results.
+_VIDEO_SHARE = 0.9
 
 Listing = dict[str, dict[str, storage.Entry]]
 """The files of each job, by its id and then by their paths in its folder."""
@@ -86,7 +88,7 @@ class JobStore:
         job_id = self._make_folder()
         try:
             if isinstance(video, storage.Entry):
-                with self.room_for(video.size):
+                with self._room_for(video.size, VIDEO):
                     storage.copy(video.location, self.path(job_id, VIDEO))
             elif video:
                 self.put(job_id, VIDEO, video)
@@ -113,7 +115,7 @@ class JobStore:
     def put(self, job_id: str, name: str, data: bytes | IO[bytes]) -> None:
         """Write one of a job's files. Raise ApiError if there is no room for it."""
         size = len(data) if isinstance(data, bytes) else os.fstat(data.fileno()).st_size
-        with self.room_for(size):
+        with self._room_for(size, name):
             storage.put(self.path(job_id, name), data, staging=self.path(job_id))
 
     def exists(self, job_id: str) -> bool:
@@ -156,19 +158,19 @@ class JobStore:
         return dict(jobs)
 
     def check_room(self, size: int) -> None:
-        """Raise ApiError if there is no room for a file of this size."""
+        """Raise ApiError if there is no room for a video of this size."""
         with self._counting:
-            self._make_room(size)
+            self._make_room(size, VIDEO)
 
     @contextmanager
-    def room_for(self, size: int) -> Iterator[None]:
+    def _room_for(self, size: int, name: str) -> Iterator[None]:
         """Set aside room for a file while the block writes it. Reels and previews give way, oldest first.
 
         Raises:
             ApiError: There is no room.
         """
         with self._counting:
-            self._make_room(size)
+            self._make_room(size, name)
             self._arriving_bytes += size
         try:
             yield
@@ -186,23 +188,26 @@ class JobStore:
         self.write(job_id, Progress())
         return job_id
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self, size: int, name: str) -> None:
         limit = f"the limit of {self._max_bytes / 1e6:,g} MB for all jobs"
-        if size > self._max_bytes:
-            raise ApiError("too_large", f"The file is over {limit}.")
+        room = round(_VIDEO_SHARE * self._max_bytes) if name == VIDEO else self._max_bytes
+        if size > room:
+            raise ApiError("too_large", f"The file is too large for {limit}.")
         needed = self._arriving_bytes + size
         # Other processes write too, so an earlier count is trusted only while the store is far from full.
         is_stale = time.monotonic() - self._counted_at > _RECOUNT_SECONDS
-        if is_stale or 2 * (self._used_bytes + needed) > self._max_bytes:
-            self._recount(self._max_bytes - needed)
-        if self._used_bytes + needed > self._max_bytes:
+        if is_stale or 2 * (self._used_bytes + needed) > room:
+            self._recount(room - needed)
+        if self._used_bytes + needed > room:
             raise ApiError("jobs_full", f"There is no room within {limit}. Delete some, or let them expire.")
 
     def _recount(self, wanted_bytes: int) -> None:
         """Count the bytes in use, and delete files that can be made again if that brings it down enough."""
         files = [item for job in self.listing().values() for item in job.items()]
         self._counted_at = time.monotonic()
-        self._used_bytes = sum(entry.size for _, entry in files)
+        drafts = sum(entry.size for name, entry in files if re.fullmatch(ID_PATTERN, name))
+        # The drafts that this process is writing are counted already, as arriving.
+        self._used_bytes = sum(entry.size for _, entry in files) - min(drafts, self._arriving_bytes)
         made = [entry for name, entry in files if name.startswith(f"{MADE}/")]
         if self._used_bytes - sum(entry.size for entry in made) <= wanted_bytes:
             made.sort(key=lambda entry: entry.modified_ns, reverse=True)

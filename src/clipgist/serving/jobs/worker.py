@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +15,7 @@ from clipgist.serving.jobs.records import Ending, Job, Progress
 from clipgist.serving.jobs.results import Summary, save_result
 from clipgist.serving.jobs.store import VIDEO, JobStore
 from clipgist.serving.messages import ScoreRequest
-from clipgist.serving.refusals import ApiError, refusal_for
+from clipgist.serving.refusals import ApiError, is_transient, refusal_for
 from clipgist.serving.scoring import Estimate, Scorer
 from clipgist.serving.work import Work
 
@@ -144,13 +143,15 @@ class JobWorker:
         options = self._scorer.models[job.model].options(job.captions, job.query)
         request = ScoreRequest(job.video, job.model, "pictures", options)
         result = self._scorer.score(work, location, request, frame_stats=True, on_progress=on_progress)
-        playback = None
-        # A video with too many frames for highlights or a preview still has its scores.
-        with suppress(VideoError):
+        try:
             stats = result.frame_stats or measure_frames(location)
-            result = replace(result, frame_stats=stats)
-            playback = find_playback(location, stats)
-        save_result(self._store, job_id, result, playback, work.checkpoint)
+        except VideoError as error:
+            if is_transient(error):
+                raise
+            stats = None  # A video with too many frames for highlights or a preview still has its scores.
+        playback = find_playback(location, stats) if stats else None
+        result = replace(result, frame_stats=stats)
+        save_result(self._store, job_id, result, playback)
 
     def _finish(self, job_id: str) -> None:
         if self._store.exists(job_id):
