@@ -107,6 +107,13 @@ def follow_job(service: Service, kind: str, clip: bytes, score: float) -> str:
     return job["status"]
 
 
+def health(service: Service) -> str:
+    try:
+        return str(service.client.get("/healthz").status_code)
+    except Exception as error:
+        return f"WRONG {error!r}"
+
+
 def overdue_seconds(service: Service) -> float:
     """How long ago the job expired that is still on the disk, if there is one."""
     overdue = 0.0
@@ -168,7 +175,7 @@ def main() -> None:
 
         def watch() -> None:
             while (share := (time.monotonic() - began) / arguments.seconds) < 1:
-                probes.append(timed(lambda: statuses.update([service.client.get("/healthz").status_code])))
+                probes.append(timed(lambda: statuses.update([health(service)])))
                 if len(probes) % 10 == 0:
                     now = memory(service)
                     peaks.update(
@@ -211,9 +218,11 @@ def main() -> None:
             f"Memory before: {before.total():,} MB {dict(before)}\n"
             f"Memory after: {after.total():,} MB {dict(after)}"
         )
-        is_wrong = any(ending.startswith("WRONG") for _, ending in endings) or 500 in statuses
+        is_wrong = any(ending.startswith("WRONG") for _, ending in endings) or set(statuses) - {"200", "503"}
+        logged = service.log.read_text().count("status=500")
+        print(f"The service logged {logged} errors of its own.")
         has_grown = after.total() > MEMORY_GROWTH * before.total()
-        sys.exit(is_wrong or has_grown or peaks["overdue"] > OVERDUE_SECONDS)
+        sys.exit(bool(is_wrong or logged) or has_grown or peaks["overdue"] > OVERDUE_SECONDS)
 
 
 if __name__ == "__main__":
