@@ -1,6 +1,7 @@
 """One service under its default limits: long videos, callers who leave, huge bodies, and a restart."""
 
 import os
+import select
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -55,11 +56,12 @@ def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
 
 def test_any_number_of_trickling_uploads_keeps_nobody_out(plain, walk):
     with ExitStack() as stack:
-        for _ in range(MAX_ARRIVING):
-            stack.enter_context(plain.sending(b"a", 9999))
+        trickling = [stack.enter_context(plain.sending(b"a", 9999)) for _ in range(MAX_ARRIVING)]
         wait_for(lambda: in_flight(plain) == MAX_ARRIVING)
         time.sleep(1.1)
         assert plain.post(walk).status_code == 200
+        [displaced] = select.select(trickling, [], [], 10)[0]
+        assert displaced.recv(12) == b"HTTP/1.1 429"
     wait_for(lambda: not plain.held_uploads(), 10)
 
 

@@ -21,6 +21,7 @@ _ENVELOPE_BYTES = 1 << 16
 _WRITE_BYTES = 1 << 20
 # When no more can arrive, an upload that is this far behind the least rate gives way to a new one.
 _LAGGING_SECONDS = 1
+_CROWDED = f"{MAX_ARRIVING} uploads are arriving already. Try again shortly."
 
 
 class Uploads:
@@ -102,7 +103,7 @@ class Uploads:
         if len(self._deadlines) >= MAX_ARRIVING:
             slowest = min(self._deadlines, key=_time_of)
             if _time_of(slowest) > clock() + idle_seconds - _LAGGING_SECONDS:
-                raise ApiError("busy", f"{MAX_ARRIVING} uploads are arriving already. Try again shortly.")
+                raise ApiError("busy", _CROWDED)
             self._deadlines.remove(slowest)
             if not slowest.expired():
                 slowest.reschedule(clock())
@@ -117,6 +118,8 @@ class Uploads:
             async with deadline:
                 yield note_arrival
         except TimeoutError:
+            if deadline not in self._deadlines:  # It gave way to another, and the delay may have been ours.
+                raise ApiError("busy", _CROWDED) from None
             detail = f"The upload stopped arriving, or fell behind the least rate of {rate:g} kB a second."
             raise ApiError("upload_stalled", detail) from None
         finally:
