@@ -20,7 +20,7 @@ from clipgist.serving.keywords import KeywordDeployment
 from clipgist.serving.uploads import MAX_ARRIVING
 from clipgist.settings.keywords import RouteSettings, gpus_per_engine
 from clipgist.settings.serve import ServiceSettings
-from clipgist.video.process import KEEP_FREED_MEMORY
+from clipgist.video.process import KEEP_FREED_MEMORY, ONE_HEAP
 
 _SPARE_REQUESTS = 256
 _EVERY_DEPLOYMENT = {
@@ -101,7 +101,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
         ).bind(encoder, with_keywords, keyword_pool.threads)
     decoder = serve.deployment(
         Decoder,
-        ray_actor_options={"num_cpus": replicas.decoder_cpus},
+        ray_actor_options={"num_cpus": replicas.decoder_cpus, "runtime_env": {"env_vars": ONE_HEAP}},
         # It queues for itself: Serve's router backs off from a full replica, which then stands idle.
         max_ongoing_requests=settings.max_uploads + settings.max_jobs + _SPARE_REQUESTS,
         autoscaling_config=_autoscaling(replicas.max_decoders, replicas.decoder_cores),
@@ -111,7 +111,7 @@ def assemble(settings: ServiceSettings, models: Mapping[str, Model], cluster: Ca
     # Serve lets more in than the API takes, so that probes are answered and refusals are the API's own.
     return serve.deployment(
         serve.ingress()(Api),
-        ray_actor_options={"num_cpus": 0},
+        ray_actor_options={"num_cpus": 0, "runtime_env": {"env_vars": ONE_HEAP}},
         max_ongoing_requests=api_requests,
         max_queued_requests=api_requests,
         autoscaling_config=_autoscaling(1, settings.max_uploads),

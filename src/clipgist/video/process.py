@@ -29,6 +29,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_F
 _CREDENTIALS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 # glibc otherwise hands large buffers back to the system, and each reuse pays for fresh pages.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+# glibc otherwise gives threads heaps of their own, whose free tops `release_memory` cannot return.
+ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 pacing: ContextVar[Callable[[], None] | None] = ContextVar("pacing", default=None)
 """A function that is called four times a second while a decoder works for this context. The decoder is

@@ -22,7 +22,7 @@ _LEASE_SECONDS = 2 * WAIT_SECONDS
 _SWEEP_SECONDS = 2
 # A sweep lists every file, so it rests for this many times as long as that took.
 _SWEEP_REST = 50
-_MAX_SWEEP_SECONDS = 30
+_MAX_SWEEP_SECONDS = 15
 # An upload that has no job after this long was left by a process that died.
 _ORPHAN_SECONDS = 600
 # This is time enough for a cloud to bring a new node.
