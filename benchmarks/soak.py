@@ -202,8 +202,10 @@ def main() -> None:
         endings = Counter((kind, future.result()) for kind, future in sent)
         wait_for(lambda: not service.held_uploads(), 30)
         assert upload(service, "good", data, score) == "200"
-        wait_for(lambda: not any(service.jobs.iterdir()), JOB_SECONDS + 30, 1)
         time.sleep(10)
+        with suppress(AssertionError):
+            wait_for(lambda: not any(service.jobs.iterdir()), JOB_SECONDS + 30, 1)
+        left = [path.name for path in service.jobs.rglob("*")]
         after = memory(service)
         print(f"Capacity {len(times) / seconds:.1f} a second; {len(sent):,} uploads at {rate:.1f} a second")
         for (kind, ending), count in sorted(endings.items()):
@@ -213,7 +215,7 @@ def main() -> None:
             f"p99 {np.quantile(probes, 0.99):.2f} s, slowest {max(probes):.1f} s"
         )
         print(f"Peaks: {peaks['memory']:,} MB of memory, and {peaks['disk']:,} MB of uploads on disk.")
-        print(f"A job's files outlasted its expiry by {peaks['overdue']:.0f} s at most. None is left.")
+        print(f"A job's files outlasted its expiry by {peaks['overdue']:.0f} s at most. Left now: {left}")
         print(
             f"Memory before: {before.total():,} MB {dict(before)}\n"
             f"Memory after: {after.total():,} MB {dict(after)}"
@@ -222,7 +224,7 @@ def main() -> None:
         logged = service.log.read_text().count("status=500")
         print(f"The service logged {logged} errors of its own.")
         has_grown = after.total() > MEMORY_GROWTH * before.total()
-        sys.exit(bool(is_wrong or logged) or has_grown or peaks["overdue"] > OVERDUE_SECONDS)
+        sys.exit(bool(is_wrong or logged or left) or has_grown or peaks["overdue"] > OVERDUE_SECONDS)
 
 
 if __name__ == "__main__":

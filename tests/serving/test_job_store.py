@@ -76,10 +76,13 @@ def test_a_sweep_takes_up_what_a_dead_process_left(tmp_path):
     live, abandoned, orphan, arriving = (store.create(JOB, upload(10)) for _ in range(4))
     for job_id in (orphan, arriving):
         os.remove(store.path(job_id, Job.FILE))
-    for job_id, seconds in ((abandoned, 30), (orphan, 700), (arriving, 30)):
+    for job_id, seconds in ((abandoned, 30), (orphan, 70), (arriving, 30)):
         for entry in store.listing()[job_id].values():
             os.utime(entry.location, (time.time() - seconds,) * 2)
+    os.mkdir(empty := store.path("e" * 32))
+    os.utime(empty, (time.time() - 70,) * 2)
     assert JobQueue(store, None, None, 1).sweep() == [abandoned]
+    assert not os.path.exists(empty)
     assert store.listing().keys() == {live, abandoned, arriving}
 
 

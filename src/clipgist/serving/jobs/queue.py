@@ -23,8 +23,6 @@ _SWEEP_SECONDS = 2
 # A sweep lists every file, so it rests for this many times as long as that took.
 _SWEEP_REST = 50
 _MAX_SWEEP_SECONDS = 15
-# An upload that has no job after this long was left by a process that died.
-_ORPHAN_SECONDS = 600
 # This is time enough for a cloud to bring a new node.
 _OUTAGE_SECONDS = 600
 _UNSEEN = (
@@ -149,10 +147,11 @@ class JobQueue:
                     elif Job.FILE not in files and len(files) > 1:
                         self.store.clear_late_writes(job_id)
                 elif Job.FILE not in files:
-                    if quiet_seconds > _ORPHAN_SECONDS:
+                    if quiet_seconds > self.store.orphan_seconds:
                         self.store.delete(job_id)
                 elif quiet_seconds > _LEASE_SECONDS:
                     abandoned.append(job_id)
+        self.store.delete_empty_folders(listing)
         return abandoned
 
 

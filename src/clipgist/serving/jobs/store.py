@@ -3,6 +3,7 @@
 Each job has a folder of its own. Every file is written whole, so any process may die at any moment.
 """
 
+import glob
 import os
 import re
 import secrets
@@ -46,6 +47,9 @@ class JobStore:
 
     def __init__(self, location: str, *, hours: float, max_bytes: int) -> None:
         self.location = location
+        # A file that is being written shows its progress on a disk, but not in a bucket.
+        self.orphan_seconds = 600 if storage.is_remote(location) else 60
+        """A folder that has no job, and has not changed for this long, was left by a process that died."""
         self._lifetime = timedelta(hours=hours)
         self._max_bytes = max_bytes
         self._counting = threading.Lock()
@@ -156,6 +160,15 @@ class JobStore:
             if match and entry.size >= 0:
                 jobs[match[1]][match[2]] = entry
         return dict(jobs)
+
+    def delete_empty_folders(self, listing: Listing) -> None:
+        """Delete the folders on a disk that a dead process left with no file, which a listing lacks."""
+        for folder in glob.glob(f"{glob.escape(self.location)}/{_PREFIX}*"):
+            job_id = folder.rpartition(_PREFIX)[2]
+            with suppress(FileNotFoundError):
+                is_unlisted = re.fullmatch(ID_PATTERN, job_id) and job_id not in listing
+                if is_unlisted and time.time() - os.stat(folder).st_mtime > self.orphan_seconds:
+                    self.delete(job_id)
 
     def check_room(self, size: int) -> None:
         """Raise ApiError if there is no room for a video of this size."""
