@@ -17,7 +17,7 @@ from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChu
 from clipgist.storage import is_remote
 from clipgist.video.process import decoder_pool
 from clipgist.video.reader import VideoDecoder
-from clipgist.video.spans import Span
+from clipgist.video.spans import FOREVER, Span
 
 # A chunk's clips wait in memory for the chunks before it, so it holds at most this many of the shortest.
 _LONGEST_CHUNK = 8
@@ -35,6 +35,8 @@ def split_video(video: VideoChunk, spec: ExtractionSpec, *, stall_seconds: float
             cuts = list(child.stream(_find_cuts, video, spec, stall_seconds=stall_seconds))
     except (ClipgistError, OSError):
         return [video]  # Decoding it will say what is wrong.
+    if cuts:  # Its length has been checked, and a chunk that does not see the end could not do that again.
+        video = replace(video, max_duration=FOREVER)
     bounds = zip([0, *cuts], [*cuts, None], strict=True)
     return [replace(video, first=first, stop=stop) for first, stop in bounds]
 
