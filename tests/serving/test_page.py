@@ -354,6 +354,7 @@ def test_another_codec_or_a_late_clock_shows_the_right_moment(tmp_path, page, se
     expect(page.locator("#reel")).to_be_hidden()
 
 
+@pytest.mark.long
 def test_an_avi_plays_on_through_the_parts_of_its_preview(tmp_path, page, service):
     job = finish(service, timed_film(tmp_path / "a.avi", 180, codec="mpeg4", options={"bf": "0"}))
     second_part = round(job["playback"]["part_starts_s"][1])

@@ -167,12 +167,18 @@ def test_requests_are_counted_and_logged_by_id(service, walk):
     assert 'clipgist_footage_seconds_total{model="replay"}' in metrics
 
 
-def test_schemathesis_finds_no_fault(tmp_path, service):
+@pytest.mark.parametrize(
+    ("choice", "routes"),
+    [("--exclude-path-regex", 5), pytest.param("--include-path-regex", 10, marks=pytest.mark.long)],
+)
+def test_schemathesis_finds_no_fault(tmp_path, service, choice, routes):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [
         "schemathesis",
         "run",
         f"{service.url}/openapi.json",
+        choice,
+        "^/v1/jobs",
         "--checks",
         checks,
         "--seed",
@@ -182,7 +188,7 @@ def test_schemathesis_finds_no_fault(tmp_path, service):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[-4000:]
-    assert "Tested: 15" in done.stdout
+    assert f"Tested: {routes}" in done.stdout
 
 
 def test_a_name_sent_in_place_of_the_file_gets_the_right_curl(service):
