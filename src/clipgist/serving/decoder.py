@@ -42,16 +42,14 @@ class Decoder:
 
     async def score(self, upload: Upload, request: ScoreRequest) -> Answer | ApiError | UploadNotLocalError:
         """Answer a request whose caller is waiting."""
+        path = upload.path
         try:
             async with upload.here() as path:
-                try:
-                    return await self._answer(path, request)
-                except (ClipgistError, OSError, ApiError) as error:
-                    return refusal_for(error, path, request.name)
+                return await self._answer(path, request)
         except UploadNotLocalError as error:
             return error
-        except OSError as error:
-            return refusal_for(error, upload.path, request.name)
+        except (ClipgistError, OSError, ApiError) as error:
+            return refusal_for(error, path, request.name)
 
     async def run_job(self, job_id: str, estimate: Estimate | None) -> Estimate | None:
         """Do as `JobWorker.run`."""
