@@ -41,6 +41,29 @@ def test_a_lone_video_in_chunks_gives_the_clips_of_the_whole(tmp_path, pictures,
         assert end == replace(whole_end, clip_count=len(whole))
 
 
+@pytest.mark.parametrize("stride", [1, 0.5])
+def test_chunks_bring_every_frame_that_clips_share_and_the_same_flags(tmp_path, pictures, stride):
+    path = write(tmp_path / "a.mp4", pictures, options={"g": "7"})
+    recipe = spec(clip_seconds=1, stride_seconds=stride, features="embed", embed_seconds=0.25)
+    recipe = replace(recipe, ending=True, fingerprints=False)
+
+    def by_step(clips):
+        inputs = [clip.inputs["embed"] for clip in clips if clip.inputs]
+        return {
+            key["step"]: (key["time_s"], picture.image.tobytes())
+            for one in inputs
+            for key, picture in zip(one.frames, [each for each in one.value for _ in each.rows], strict=True)
+        }
+
+    *whole, _ = decode_chunk(VideoChunk("a", str(path)), recipe)
+    chunks = split(path, recipe)
+    assert len(chunks) == 2
+    *clips, _ = decode_in_order(chunks, recipe, stall_seconds=60)
+    assert [replace(clip, inputs={}) for clip in clips] == [replace(clip, inputs={}) for clip in whole]
+    assert by_step(clips) == by_step(whole)
+    assert list(by_step(whole))[:32] == list(range(32))
+
+
 def test_a_video_that_would_not_gain_or_might_change_is_left_whole(tmp_path, pictures):
     path = write(
         tmp_path / "a.mp4", pictures, container_options={"movflags": "faststart"}, options={"g": "5"}

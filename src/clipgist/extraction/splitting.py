@@ -26,9 +26,9 @@ _LONGEST_CHUNK = 8
 def split_video(video: VideoChunk, spec: ExtractionSpec, *, stall_seconds: float) -> list[VideoChunk]:
     """Return chunks that cover a whole video and keep its `threads` busy, or the video if none would gain.
 
-    The statistics of every frame need one decoder, and a frame that clips share would be encoded twice.
+    The statistics of every frame need one decoder. A frame that clips share across a cut comes with both.
     """
-    if video.threads == 1 or spec.frame_stats or spec.steps() or is_remote(video.location):
+    if video.threads == 1 or spec.frame_stats or is_remote(video.location):
         return [video]
     try:
         with decoder_pool.borrow() as child:
