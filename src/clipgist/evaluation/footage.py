@@ -49,7 +49,9 @@ class Footage:
     def signatures(self, pathway: str) -> Signatures:
         """Return the signatures of the clips in one pathway. They are read once."""
         if pathway not in self._signatures:
-            self._signatures[pathway] = read_signatures(self._store, pathway, self._clips, self._clip_videos)
+            self._signatures[pathway] = read_signatures(
+                self._vectors, pathway, self._clips, self._clip_videos
+            )
         return self._signatures[pathway]
 
     @cached_property

@@ -1,7 +1,7 @@
 """Finds each clip's nearest other videos, in time that grows little faster than the number of clips."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,12 +67,20 @@ def _leaves(vectors: Matrix, rows: Indices, random: np.random.Generator) -> Iter
 
 def _merge(neighbours: Neighbours, rows: Indices, videos: Indices, distances: Matrix) -> None:
     """Add candidates to these rows, keeping each video once, at its least distance."""
-    videos = np.hstack([neighbours.videos[rows], videos])
-    distances = np.hstack([neighbours.distances[rows], distances])
-    by_video = np.lexsort((distances, videos))
-    videos = np.take_along_axis(videos, by_video, axis=1)
-    distances = np.take_along_axis(distances, by_video, axis=1)
+    videos = np.hstack([neighbours.videos[rows], videos], dtype=np.int32)
+    distances = np.hstack([neighbours.distances[rows], distances.clip(0)], dtype=np.float32)
+    videos, distances = _sort_pairs(videos, distances)
     distances[:, 1:][videos[:, 1:] == videos[:, :-1]] = np.inf
-    nearest = np.argsort(distances, axis=1)[:, : neighbours.videos.shape[1]]
-    neighbours.videos[rows] = np.take_along_axis(videos, nearest, axis=1)
-    neighbours.distances[rows] = np.take_along_axis(distances, nearest, axis=1)
+    distances, videos = _sort_pairs(distances, videos)
+    count = neighbours.videos.shape[1]
+    neighbours.videos[rows] = videos[:, :count]
+    neighbours.distances[rows] = distances[:, :count]
+
+
+def _sort_pairs(firsts: NDArray[Any], seconds: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Sort each row's pairs of 32-bit values by their bits, which is their order unless they are negative.
+
+    Sorting each pair as one integer is several times as fast as `np.lexsort`.
+    """
+    keys = np.sort(firsts.view(np.uint32).astype(np.uint64) << 32 | seconds.view(np.uint32))
+    return (keys >> 32).astype(np.uint32).view(firsts.dtype), keys.astype(np.uint32).view(seconds.dtype)

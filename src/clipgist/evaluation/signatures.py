@@ -60,12 +60,12 @@ def comparable_pathways(store: Store) -> list[str]:
     return [*picture_pathways(store), *store.imported(), *sound, *text]
 
 
-def read_signatures(store: Store, pathway: str, clips: pa.Table, videos: NDArray[np.intp]) -> Signatures:
+def read_signatures(vectors: Vectors, pathway: str, clips: pa.Table, videos: NDArray[np.intp]) -> Signatures:
     """Return the signatures of the clips that have a pathway. `videos` numbers each clip's video.
 
     A flat clip has nothing to recognise. A dark one has little, so counts only if its video has no other.
     """
-    values = Vectors(store).mapped(pathway, clips["clip_id"].to_pylist(), _project)
+    values = vectors.mapped(pathway, clips["clip_id"].to_pylist(), _project)
     usable = np.abs(values).max(axis=1) > 0
     usable &= ~clips["covered"].fill_null(False).to_numpy()
     dark = clips["dark"].fill_null(False).to_numpy()
