@@ -97,7 +97,7 @@ def make_experiment(folder: Path, videos: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=100, help="for the metrics; 0 skips them")
-    parser.add_argument("--videos", type=int, default=56, help="for the command; the paper has 280")
+    parser.add_argument("--videos", type=int, default=280, help="for the command; by default as in the paper")
     parser.add_argument("--runs", nargs="*", choices=RUNS, default=list(RUNS)[:1], help="of the command")
     arguments = parser.parse_args()
     markdown.header("", "Time", "Peak memory")

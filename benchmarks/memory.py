@@ -12,7 +12,7 @@ from tools.usage import measure
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?", type=Path, help=footage.SOURCE_HELP)
-    parser.add_argument("--minutes", type=int, nargs="+", default=[2, 20])
+    parser.add_argument("--minutes", type=int, nargs="+", default=[6, 60])
     options = parser.parse_args()
     minute = footage.excerpt("360p", options.source)
     markdown.header("Video", "All processes", "The driver", "Spilled to disk")

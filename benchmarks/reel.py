@@ -105,7 +105,7 @@ def ffmpeg_command(ffmpeg: str, video: Path, segments: list[dict], out: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--minutes", type=int, nargs="+", default=[10])
+    parser.add_argument("--minutes", type=int, nargs="+", default=[10, 60])
     parser.add_argument("--ffmpeg", default="ffmpeg")
     parser.add_argument("source", nargs="?", type=Path)
     parser.add_argument("--cut", type=Path, help=argparse.SUPPRESS)

@@ -44,16 +44,18 @@ def compare_tuning(path: Path, outer_folds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paper", action="store_true", help="use the paper's 50,380 clips and nine windows")
+    parser.add_argument(
+        "--small", action="store_true", help="use 1,500 clips and one window, not the paper's size"
+    )
     parser.add_argument("--folds", type=int, default=1, help="outer folds that scikit-learn runs; 0 skips it")
     arguments = parser.parse_args()
-    if arguments.paper:
-        infos = made_up_infos(55, 4135) + made_up_infos(6, 4130, seed=1)
-    else:
+    if arguments.small:
         infos = made_up_infos(10, 755)
+    else:
+        infos = made_up_infos(55, 4135) + made_up_infos(6, 4130, seed=1)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        windows = PAPER_WINDOWS if arguments.paper else ["full"]
+        windows = ["full"] if arguments.small else PAPER_WINDOWS
         store = write_store(folder / "store", infos, signal=0.02, windows=windows)
         markdown.header(f"{len(open_store(store).clips()):,} clips", "Time", "Peak memory")
         if arguments.folds:

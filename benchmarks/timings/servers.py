@@ -1,8 +1,9 @@
 """Starts the servers that a group of rows needs, each on first use."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -38,10 +39,15 @@ class Servers(ExitStack):
 
     def bucket(self) -> str:
         """Point this process and its children at a local S3 server, and return the bucket's address."""
-        (folder := self._inputs.new()).mkdir()
-        _, environment = self._once("the S3 server", lambda: s3_server(folder))
-        self.enter_context(patch.dict(os.environ, environment))
-        return "s3://bucket"
+
+        @contextmanager
+        def start() -> Iterator[str]:
+            (folder := self._inputs.new()).mkdir()
+            with s3_server(folder) as (_, environment), patch.dict(os.environ, environment):
+                time.sleep(15)  # For this long after its start, SeaweedFS holds writes back.
+                yield "s3://bucket"
+
+        return self._once("the S3 server", start)
 
     def _once(self, name: str, start: Callable[[], AbstractContextManager]) -> Any:
         if name not in self._started:
