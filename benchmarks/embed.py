@@ -2,6 +2,7 @@
 
 The script takes the same frames and runs the same encoder in float32. It is run both as one process on
 every core and as a process for each core, and the faster counts. Loading and imports are timed apart.
+A shared machine's speed wanders, so the methods take several turns.
 """
 
 import argparse
@@ -32,8 +33,10 @@ BATCH = 8
 @cache
 def script_network(folder: str):
     import torch
-    from transformers import AutoImageProcessor, SiglipVisionModel
+    from transformers import AutoImageProcessor, SiglipVisionModel, logging
 
+    logging.set_verbosity_error()  # It would list each weight of the text side as unexpected.
+    logging.disable_progress_bar()
     network = SiglipVisionModel.from_pretrained(folder, dtype=torch.float32).eval()
     return AutoImageProcessor.from_pretrained(folder), network
 
@@ -166,6 +169,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--sizes", nargs="+", choices=footage.SIZES, default=list(footage.SIZES))
     parser.add_argument("--seconds", type=int, default=60, help="of footage for each core, in tens")
+    parser.add_argument("--turns", type=int, default=3, help="for each method, whose least time counts")
     options = parser.parse_args(arguments)
     excerpts = {size: footage.excerpt(size, options.source) for size in options.sizes}
     folder = EMBED_WEIGHTS.folder()
@@ -187,7 +191,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 (videos / f"{number}.mp4").write_bytes(
                     video.read_bytes() + bytes([0, 0, 0, 9, *b"free", number % 256])
                 )
-            columns[size] = measure(videos, tiny, workers, start_up)
+            turns = [measure(videos, tiny, workers, start_up) for _ in range(options.turns)]
+            columns[size] = {row: min(turn[row] for turn in turns) for row in turns[0]}
     hours = cores() * options.seconds / 3600
     last = options.sizes[-1]
     print(f"| {60 * hours:.3g} minutes of video | {' | '.join(columns)} | An hour of {last} |")

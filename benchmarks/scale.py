@@ -5,7 +5,7 @@ Usage: python -m benchmarks.scale
 The real ledger and writer get made-up results, in Ray's blocks. The commits follow a clock on which the
 results come as fast as 64 cores deliver them at 360p. The grids of `frames` would fill 40 GB, so their rate
 is from 2,000 clips, and for the whole corpus their pages are left as holes in the files. Ray's own
-scheduling, which also runs in the driver, is not counted.
+scheduling also runs in the driver, and is timed apart.
 """
 
 import io
@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+from benchmarks import markdown
 from clipgist import open_store, storage
 from clipgist.encoders.weights import GRID_WEIGHTS
 from clipgist.features.base import Feature
@@ -28,6 +29,7 @@ from clipgist.features.frames import Frames
 from clipgist.features.gist import Gist
 from clipgist.pipeline import stages
 from clipgist.settings.extract import PAPER_WINDOWS
+from clipgist.video.shrink import CROPPED
 from tools.isolation import isolated
 from tools.made_up_run import MadeUpRun, Results
 
@@ -42,12 +44,22 @@ class Case(NamedTuple):
     name: str
     feature: Feature
     clips_a_block: int
+    bytes_a_value: int = 1
+    """Of the pictures that go to its encoder."""
     windows: str = "full"
 
 
+class Written(NamedTuple):
+    part_bytes: list[int]
+    clip_seconds: float
+    """The driver's CPU time for each clip."""
+    peak_mb: float
+    rerun_seconds: float
+
+
 CASES = [
-    Case("`gist`", Gist(), 32),
-    Case("`gist`, nine windows", Gist(), 3, ",".join(PAPER_WINDOWS)),
+    Case("`gist`", Gist(), 32, 2),
+    Case("`gist`, nine windows", Gist(), 3, 2, ",".join(PAPER_WINDOWS)),
     Case("`embed`", Embed(), 12),
     Case("`frames`", Frames(*GRID_WEIGHTS, 15), 2),
 ]
@@ -94,7 +106,7 @@ def write_hollow(case: Case, store: Path) -> None:
         MadeUpRun(case.feature, CORPUS, rate=CLIPS_A_SECOND).write(store)
 
 
-def measure(case: Case) -> str:
+def measure(case: Case) -> Written:
     with tempfile.TemporaryDirectory() as folder:
         location = Path(folder, "store")
         if case.feature.stored_grid:
@@ -109,23 +121,41 @@ def measure(case: Case) -> str:
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
         if len(stored) != len(CORPUS) or store.table("clips", ["clip_number"]).num_rows != sum(CORPUS):
             raise SystemExit(f"the store of {case.name} does not have each clip once")
-        sizes = [entry.size / 1e6 for entry in storage.walk(f"{location}/{case.feature.kind}")]
-    return (
-        f"| {case.name} | {sum(sizes) / 1000:.2f} GB | {len(sizes)} "
-        f"| {sum(sizes) / len(sizes):,.0f} MB | {max(sizes):,.0f} MB "
-        f"| {rate:,.0f} | {peak_mb:.0f} MB | {rerun_seconds:.1f} s |"
-    )
+        sizes = [entry.size for entry in storage.walk(f"{location}/{case.feature.kind}")]
+    return Written(sizes, 1 / rate, peak_mb, rerun_seconds)
 
 
 def main() -> None:
-    print(
-        f"| {sum(CORPUS):,} clips | Size | Parts | Mean part | Largest part "
-        "| Clips a second of the driver's CPU | Driver's peak memory | A rerun reads the keys in |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for row in pool.map(measure, CASES):
-            print(row, flush=True)
+        every = list(pool.map(measure, CASES))
+    # Importing Ray any sooner would add to the memory of those processes.
+    from benchmarks.scheduling import cluster_with_a_gpu, scheduling_seconds
+
+    markdown.header(
+        f"{sum(CORPUS):,} clips",
+        "Size",
+        "Parts",
+        "Largest part",
+        "Clips a second, writing alone",
+        "With Ray's scheduling",
+        "Driver's peak memory",
+        "A rerun reads the keys in",
+    )
+    with cluster_with_a_gpu():
+        for case, (sizes, writing, peak_mb, rerun_seconds) in zip(CASES, every, strict=True):
+            spec = MadeUpRun(case.feature, [], rate=CLIPS_A_SECOND, windows=case.windows).spec
+            picture_bytes = 3 * CROPPED**2 * case.bytes_a_value
+            scheduling = scheduling_seconds(spec, picture_bytes, sum(sizes) // sum(CORPUS))
+            markdown.row(
+                case.name,
+                f"{sum(sizes) / 1e9:.2f} GB",
+                len(sizes),
+                f"{max(sizes) / 1e6:,.0f} MB",
+                f"{1 / writing:,.0f}",
+                f"{1 / (writing + scheduling):,.0f}",
+                f"{peak_mb:.0f} MB",
+                f"{rerun_seconds:.1f} s",
+            )
 
 
 if __name__ == "__main__":

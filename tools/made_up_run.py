@@ -54,6 +54,11 @@ class MadeUpRun:
             self._vectors = [encode_pages(np.abs(grid), field) for grid in grids]
         self._taken = 0
 
+    @property
+    def spec(self) -> ExtractionSpec:
+        """What its pass makes of each clip."""
+        return ExtractionSpec.of(self._settings, {self._feature.kind: self._feature})
+
     def write(self, store: Path, carry: Callable[[Results], Results] = iter) -> None:
         """Do what the store lacks. `carry` takes the results from the workers to the driver."""
         files = [InputFile(name, name, name, "1-1") for name in self._durations]

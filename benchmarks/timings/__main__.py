@@ -7,7 +7,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from benchmarks import footage, markdown
@@ -32,9 +32,11 @@ def least_seconds(work: Work, turns: int) -> float:
     return min(times)
 
 
-@cache
 def floor_seconds(floor: Callable[[str], None], source: Path, running: bool, turns: int) -> float:
-    """Time a floor in this process if the interface is already running, and otherwise as a command."""
+    """Time a floor in this process if the interface is already running, and otherwise as a command.
+
+    It is timed anew for each cell, since a shared machine's speed wanders from minute to minute.
+    """
     command = python("benchmarks.timings.floors", floor.__name__, source)
     return least_seconds(partial(floors.run, floor, source) if running else command, turns)
 

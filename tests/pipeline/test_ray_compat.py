@@ -16,7 +16,6 @@ from tools.processes import ROOT
 
 SOURCE = ROOT / "src/clipgist"
 COMPAT = SOURCE / "pipeline/ray_compat.py"
-DATASET = SOURCE / "pipeline/dataset.py"
 
 # The parameters of each function that is called or replaced, or None for a value.
 NAMES = {
@@ -157,13 +156,7 @@ def test_a_private_name_is_recognised(code):
 def test_no_other_module_uses_a_private_name_of_rays_and_none_uses_mock():
     used = {path: private_names(path.read_text()) for path in SOURCE.rglob("*.py")}
     assert all("mock" not in name for name in used.pop(COMPAT))
-    used[DATASET] -= {"iter_internal_ref_bundles"}
     assert {str(path.relative_to(SOURCE)): names for path, names in used.items() if names} == {}
-
-
-@pytest.mark.xfail(strict=True, reason="it does not call ray_compat.iter_blocks yet")
-def test_the_ray_data_plan_uses_no_private_name():
-    assert not private_names(DATASET.read_text())
 
 
 def test_the_contract_has_every_private_name_that_is_used():

@@ -12,7 +12,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 
 from clipgist.errors import AwaitingNodeError, ClipgistError, InterruptedRoundError
 from clipgist.extraction.spec import ChunkResult, Clip, ExtractionSpec, VideoChunk
-from clipgist.pipeline import stages
+from clipgist.pipeline import ray_compat, stages
 from clipgist.pipeline.failures import describe_loss, keep_logs
 from clipgist.pipeline.resources import Resources
 from clipgist.store.splicing import is_spliced
@@ -74,15 +74,14 @@ def run_tasks(
                 **_pool(keyword_pool.most, min(spec.concurrency, _KEYWORD_BATCHES)),
             )
         try:
-            for bundle in dataset.iter_internal_ref_bundles():
-                for block in ray.get(list(bundle.block_refs)):
-                    for item in stages.unpack(block):
-                        if isinstance(item, stages.Fault):
-                            raise ClipgistError(item.message)
-                        if isinstance(item, stages.Notice):
-                            note(item.message)
-                        else:
-                            yield item
+            for block in ray_compat.iter_blocks(dataset):
+                for item in stages.unpack(block):
+                    if isinstance(item, stages.Fault):
+                        raise ClipgistError(item.message)
+                    if isinstance(item, stages.Notice):
+                        note(item.message)
+                    else:
+                        yield item
         except ray.exceptions.RayError as error:
             raise InterruptedRoundError(describe_loss(error)) from error
         except ExecutionTimeoutError as error:
