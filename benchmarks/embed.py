@@ -169,7 +169,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--sizes", nargs="+", choices=footage.SIZES, default=list(footage.SIZES))
     parser.add_argument("--seconds", type=int, default=60, help="of footage for each core, in tens")
-    parser.add_argument("--turns", type=int, default=3, help="for each method, whose least time counts")
+    parser.add_argument("--turns", type=int, default=2, help="for each method, whose least time counts")
     options = parser.parse_args(arguments)
     excerpts = {size: footage.excerpt(size, options.source) for size in options.sizes}
     folder = EMBED_WEIGHTS.folder()

@@ -23,7 +23,7 @@ Method = Callable[[str], int]
 
 
 @cache
-def _network() -> Callable[[Sequence[np.ndarray]], int]:
+def plain_resnet() -> Callable[[Sequence[np.ndarray]], int]:
     import torch
     import torchvision
     from PIL import Image
@@ -64,7 +64,7 @@ def paper(path: str) -> int:
         for _ in clip:
             running += cv2.cvtColor(capture.read()[1], cv2.COLOR_BGR2RGB)
         means.append(running / len(clip))
-    return _network()(means)
+    return plain_resnet()(means)
 
 
 def torchcodec(path: str) -> int:
@@ -77,7 +77,7 @@ def torchcodec(path: str) -> int:
         for index in clip:
             running += decoder[index]
         means.append(running.numpy() / len(clip))
-    return _network()(means)
+    return plain_resnet()(means)
 
 
 def decord(path: str) -> int:
@@ -86,7 +86,7 @@ def decord(path: str) -> int:
 
     reader = VideoReader(path, width=256, height=256, num_threads=1)
     clips = _clips(len(reader), reader.get_avg_fps())
-    return _network()([reader.get_batch(clip).asnumpy().sum(0, np.uint32) / len(clip) for clip in clips])
+    return plain_resnet()([reader.get_batch(clip).asnumpy().sum(0, np.uint32) / len(clip) for clip in clips])
 
 
 def daft(path: str) -> int:
@@ -103,7 +103,9 @@ def daft(path: str) -> int:
             counts.append(0)
         sums[half] += frame["data"]
         counts[half] += 1
-    return _network()([(sums[n - 1] + sums[n]) / (counts[n - 1] + counts[n]) for n in range(1, len(sums))])
+    return plain_resnet()(
+        [(sums[n - 1] + sums[n]) / (counts[n - 1] + counts[n]) for n in range(1, len(sums))]
+    )
 
 
 def floor(path: str) -> int:

@@ -7,6 +7,7 @@ from fastapi import FastAPI, UploadFile
 
 from benchmarks import peers
 
+peers.plain_resnet()  # Each worker loads it before any request is timed.
 app = FastAPI()
 
 

@@ -19,7 +19,7 @@ from tools.service import Service, launch, serve
 from tools.synthetic import made_up_model
 
 CLIENTS = 6
-TURNS = 2
+TURNS = 5
 PEER_WORKERS = 2
 LONE_REQUESTS = 3
 
@@ -56,8 +56,9 @@ def under_load(call: Callable[[], object], seconds: float) -> tuple[list[float],
 
 def compare(ours: Callable, peer: Callable, in_process: Callable, seconds: float) -> dict[str, str]:
     """Return one size's column of the table. The sides take turns, so that a slow minute falls on both."""
-    with ThreadPoolExecutor(PEER_WORKERS) as pool:
-        list(pool.map(timed, [ours, in_process, *[peer] * PEER_WORKERS]))
+    in_process()
+    for call in (ours, peer):
+        under_load(call, seconds)  # Every worker of both sides must have warmed up.
     turns = [[under_load(call, seconds) for call in (ours, peer)] for _ in range(TURNS)]
     rates = []
     slowest = []
