@@ -84,9 +84,10 @@ with cluster.connect({cluster.address!r}):
         print(repr(error))
 """
     done = subprocess.run([sys.executable, "-c", script], env=cluster.env, capture_output=True, text=True)
-    assert done.stdout.startswith("False\nAwaitingNodeError('the cluster has had no node with a GPU"), (
-        done.stderr
-    )
+    # On a slow machine, Ray has time to print its own warning that no node fits.
+    printed = [line for line in done.stdout.splitlines() if line and "(raylet)" not in line]
+    assert printed[0] == "False", done.stderr
+    assert printed[1].startswith("AwaitingNodeError('the cluster has had no node with a GPU"), done.stdout
 
 
 @pytest.mark.long
