@@ -51,8 +51,8 @@ class Case(NamedTuple):
 
 class Written(NamedTuple):
     part_bytes: list[int]
-    clip_seconds: float
-    """The driver's CPU time for each clip."""
+    rate: float
+    """Clips for each second of the driver's CPU time."""
     peak_mb: float
     rerun_seconds: float
 
@@ -122,7 +122,7 @@ def measure(case: Case) -> Written:
         if len(stored) != len(CORPUS) or store.table("clips", ["clip_number"]).num_rows != sum(CORPUS):
             raise SystemExit(f"the store of {case.name} does not have each clip once")
         sizes = [entry.size for entry in storage.walk(f"{location}/{case.feature.kind}")]
-    return Written(sizes, 1 / rate, peak_mb, rerun_seconds)
+    return Written(sizes, rate, peak_mb, rerun_seconds)
 
 
 def main() -> None:
@@ -142,7 +142,7 @@ def main() -> None:
         "A rerun reads the keys in",
     )
     with cluster_with_a_gpu():
-        for case, (sizes, writing, peak_mb, rerun_seconds) in zip(CASES, every, strict=True):
+        for case, (sizes, rate, peak_mb, rerun_seconds) in zip(CASES, every, strict=True):
             spec = MadeUpRun(case.feature, [], rate=CLIPS_A_SECOND, windows=case.windows).spec
             picture_bytes = 3 * CROPPED**2 * case.bytes_a_value
             scheduling = scheduling_seconds(spec, picture_bytes, sum(sizes) // sum(CORPUS))
@@ -151,8 +151,8 @@ def main() -> None:
                 f"{sum(sizes) / 1e9:.2f} GB",
                 len(sizes),
                 f"{max(sizes) / 1e6:,.0f} MB",
-                f"{1 / writing:,.0f}",
-                f"{1 / (writing + scheduling):,.0f}",
+                f"{rate:,.0f}",
+                f"{1 / (1 / rate + scheduling):,.0f}",
                 f"{peak_mb:.0f} MB",
                 f"{rerun_seconds:.1f} s",
             )

@@ -80,7 +80,7 @@ def _merge(neighbours: Neighbours, rows: Indices, videos: Indices, distances: Ma
 def _sort_pairs(firsts: NDArray[Any], seconds: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Sort each row's pairs of 32-bit values by their bits, which is their order unless they are negative.
 
-    Sorting each pair as one integer is several times as fast as `np.lexsort`.
+    Sorting each pair as one integer is faster than `np.lexsort`.
     """
     keys = np.sort(firsts.view(np.uint32).astype(np.uint64) << 32 | seconds.view(np.uint32))
     return (keys >> 32).astype(np.uint32).view(firsts.dtype), keys.astype(np.uint32).view(seconds.dtype)

@@ -54,7 +54,7 @@ class Steps(NamedTuple):
     def bounds(self, start_us: Any, end_us: Any) -> tuple[Any, Any]:
         """Return the start and stop of `within`, for one span or for arrays of many."""
         first, stop = (-((self.length // 2 - time) // self.length) for time in (start_us, end_us))
-        return first, stop + (stop == first)
+        return first, stop + (stop == first)  # At least one step. np.maximum is slow on single numbers.
 
     def frame_indices(self, frames: range, span: Span, pts_us: Sequence[int], grid: ClipGrid) -> list[int]:
         """Return a frame for each step in the span: the one that a clip starting at its middle opens with."""
