@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 
 import cv2
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from benchmarks.footage import looped
 from tests import media
 from tools.service import serve
+
+_STOP_SERVICE = pytest.StashKey()
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +39,16 @@ def long_video(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def service(model, invented, networks):
+def service(request, model, invented, networks):
+    """It ends with the last test that uses it, because an idle Ray Serve takes a fifth of a core."""
     limits = ["--max-upload-mb", 5, "--max-minutes", 3, "--max-uploads", 4, "--idle-seconds", 6]
-    with serve("--model", model, f"demo={invented}", *networks.values(), *limits) as running:
-        yield running
+    *_, last = (item for item in request.session.items if "service" in item.fixturenames)
+    with ExitStack() as stack:
+        last.stash[_STOP_SERVICE] = stack.close
+        yield stack.enter_context(serve("--model", model, f"demo={invented}", *networks.values(), *limits))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item):
+    if stop := item.stash.get(_STOP_SERVICE, None):
+        stop()
