@@ -7,10 +7,13 @@ from contextlib import closing, contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+# The headless shell has no windows to draw, and opens a page with a fifth of the work.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+
 
 @contextmanager
 def open_browser():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    executable = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not executable:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
     with sync_playwright() as playwright:

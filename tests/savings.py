@@ -1,10 +1,11 @@
-"""Makes the tests' own processes quicker. The commands and Ray workers that they start get none of it."""
+"""Makes the tests quicker, in ways that change no result."""
 
 import ctypes
 import gc
 import hashlib
 import os
 import platform
+from pathlib import Path
 
 import numpy as np
 
@@ -16,8 +17,12 @@ _gists = {}
 
 
 def tune_this_process(monkeypatch):
-    """Collect garbage and free memory less often, and do not wait for the disk."""
+    """Collect garbage and free memory less often, and do not wait for the disk.
+
+    The commands and Ray workers that the tests start get only the first of these, from `startup/`.
+    """
     gc.set_threshold(20_000)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
     if platform.libc_ver()[0] == "glibc":
         for name, number in _MALLOC_SETTINGS.items():
             ctypes.CDLL(None).mallopt(number, int(KEEP_FREED_MEMORY[name]))

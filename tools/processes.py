@@ -49,12 +49,14 @@ def is_listening(port):
     return False
 
 
+def connections(processes):
+    """Asking each process for its own would read the system's whole table each time."""
+    ids = {process.pid for process in processes}
+    return [connection for connection in psutil.net_connections() if connection.pid in ids]
+
+
 def listening_addresses(processes):
-    addresses = set()
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            addresses |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
-    return addresses
+    return {one.laddr.ip for one in connections(processes) if one.status == psutil.CONN_LISTEN}
 
 
 def family(process):

@@ -9,17 +9,15 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 import pandas as pd
-import psutil
 import pytest
 
 from clipgist import extract
 from tests.stores import assert_same, rows, vectors
-from tools.processes import alive, clipgist, family, invoke, kill, start, title, wait_for
+from tools.processes import alive, clipgist, connections, family, invoke, kill, start, title, wait_for
 
 STAGES = {
     "Looking for videos",
@@ -59,10 +57,9 @@ def test_a_whole_run(tmp_path, walk, inline, ray_folder):
     ) as process:
 
         def watch():
-            for member in family(process):
+            for member in (members := family(process)):
                 seen[member] = title(member) or seen.get(member, "")
-                with suppress(psutil.Error):
-                    sockets.update(a for c in member.net_connections() for a in (c.laddr, c.raddr) if a)
+            sockets.update(a for c in connections(members) for a in (c.laddr, c.raddr) if a)
             return process.poll() is not None
 
         wait_for(watch, every=0.3)

@@ -5,7 +5,6 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 import yaml
 from hypothesis import given
@@ -18,7 +17,7 @@ from clipgist.serving.access import Access
 from tests import media
 from tests.browser import open_page
 from tests.serving.page_key import use_the_page_with_a_key
-from tools.processes import ROOT, Cluster, alive, family, free_port, invoke, wait_for
+from tools.processes import ROOT, Cluster, alive, family, free_port, invoke, listening_addresses, wait_for
 from tools.service import launch, serve
 
 CONFIG = yaml.safe_load((ROOT / "services/serve.yaml").read_text())
@@ -69,10 +68,7 @@ def test_a_key_the_time_limit_and_a_clean_stop(tmp_path, walk, model):
         with open_page() as page:
             use_the_page_with_a_key(page, service, walk, "s3cret")
         started = family(service.process)
-        listening = {
-            c.laddr.ip for p in started for c in p.net_connections() if c.status == psutil.CONN_LISTEN
-        }
-        assert listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+        assert listening_addresses(started) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
         with ThreadPoolExecutor(1) as pool:
             in_flight = pool.submit(service.post, walk, headers=key)
             wait_for(lambda: service.held_uploads() or in_flight.done(), every=0.01)

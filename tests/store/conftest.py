@@ -10,7 +10,7 @@ from tools.s3 import s3_server
 
 @pytest.fixture(scope="package")
 def s3_environment(tmp_path_factory):
-    """One server for all these modules, since a new one is slow to take its first object."""
+    """One server for all these modules, since a new one warms up for 15 s before it takes a second object."""
     with s3_server(tmp_path_factory.mktemp("weed")) as (_, env):
         yield env
 
