@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 REAL_DATA = Path(os.environ.get("CLIPGIST_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 REAL_VIDEOS = REAL_DATA / "videos"
+GROUPS = {"service": "service", "planted": "service", "s3": "buckets", "bucket": "buckets"}
 SLOWEST = (
     "tests/serving/",
     "tests/pipeline/",
@@ -52,10 +53,10 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker: those of a file, and all that use the service."""
+    """Tests that share a costly fixture go to one worker: those of a file, and those of each of `GROUPS`."""
     for item in items:
-        shares = {"service", "planted"} & set(item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group("service" if shares else item.path.stem))
+        groups = (group for fixture, group in GROUPS.items() if fixture in item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group(next(groups, item.path.stem)))
     # The slowest files go first, so that neither worker is left with one of them at the end.
     items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
 
