@@ -90,9 +90,14 @@ def seek(page, seconds):
 
 
 def box(page, selector):
-    return page.locator(selector).evaluate(
-        "part => (({x, y, width, height}) => ({x, y, width, height}))(part.getBBox())"
-    )
+    """Finds and measures in one step, since a redraw between the two would leave a part of no size."""
+    measure = """selector => {
+      const [part, other] = document.querySelectorAll(selector);
+      if (!part || other) return null;
+      const {x, y, width, height} = part.getBBox();
+      return {x, y, width, height};
+    }"""
+    return wait_for(lambda: page.evaluate(measure, selector), 30)
 
 
 def test_from_a_drop_to_the_reel_across_reloads_and_behind_a_prefix(page, service, walk, job):
