@@ -1,6 +1,8 @@
 """Generates synthetic footage of a walk down a drawn street, for the demo and the tests."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count, islice
 from pathlib import Path
 
@@ -15,6 +17,8 @@ _PLOTS_IN_VIEW = 9
 _HALF_STREET = 5.0
 _EYE = 1.7
 _TREE_LINE = 3.2
+_NEAREST = 2  # Metres. Anything closer is drawn as if it were this far.
+_SUBPIXEL_BITS = 4
 _CROWN = np.linspace(0, 2 * np.pi, 14, endpoint=False)
 
 Colour = tuple[float, ...]
@@ -69,39 +73,25 @@ def walk_frames(
 
 
 class _Camera:
+    """Projects with plain floats, which for a few corners at a time is several times quicker than NumPy."""
+
     def __init__(self, image: NDArray[np.uint8], time: float) -> None:
         self._image = image
-        self._position = np.array([0.9 * np.sin(time / 3), _EYE + 0.03 * np.sin(time * 11), time * _PACE])
+        self._position = (0.9 * math.sin(time / 3), _EYE + 0.03 * math.sin(time * 11), time * _PACE)
         height, width = image.shape[:2]
-        self._centre = np.array([width * (0.5 + 0.06 * np.sin(time / 2)), height * 0.55])
-        self._focus = np.array([0.6 * width, -1.07 * height])
+        self._centre = (width * (0.5 + 0.06 * math.sin(time / 2)), height * 0.55)
+        self._focus = (0.6 * width, -1.07 * height)
 
     def draw_street(self, seed: int, trees: Trees | None) -> NDArray[np.uint8]:
         here = self._position[2]
-        self._ground(-99, 99, here, here + 999, (150, 145, 138))
-        self._ground(-3, 3, here, here + 999, (82, 84, 90))
+        self._fill(_ground(-99, 99, here, here + 999), (150, 145, 138))
+        self._fill(_ground(-3, 3, here, here + 999), (82, 84, 90))
         nearest = int(here // _PLOT)
         for plot in reversed(range(nearest, nearest + _PLOTS_IN_VIEW)):
-            start = plot * _PLOT
-            random = np.random.default_rng((seed, plot))
-            self._ground(-0.08, 0.08, start, start + 3, (225, 225, 215))
-            for x in (-_HALF_STREET, _HALF_STREET):
-                paint = random.uniform(70, 225, 3) * (1, 0.9, 0.85)
-                floors = int(random.integers(2, 5))
-                front = [(x, 0, start), (x, 3 * floors, start), (3 * x, 3 * floors, start), (3 * x, 0, start)]
-                self._fill(front, tuple(paint * 0.75))
-                self._wall(x, 0, 3 * floors, start, start + _PLOT, tuple(paint))
-                for floor in range(floors):
-                    for z in (start + 1, start + 4):
-                        self._wall(
-                            x,
-                            3 * floor + 1,
-                            3 * floor + 2.4,
-                            z,
-                            z + 2,
-                            tuple(random.uniform(30, 70) * np.array((1, 1.2, 1.5))),
-                        )
+            for corners, colour in _plot_polygons(seed, plot):
+                self._fill(corners, colour)
             if trees:
+                start = plot * _PLOT
                 for x in (-_TREE_LINE, _TREE_LINE):
                     # A tree is most in view a few seconds before it is passed.
                     self._tree(x, start, 2.2 * trees(start / _PACE - 5))
@@ -112,17 +102,44 @@ class _Camera:
             self._fill(
                 [(x - 0.15, 0, z), (x - 0.15, 2.5, z), (x + 0.15, 2.5, z), (x + 0.15, 0, z)], (90, 60, 35)
             )
-            crown = [(x + radius * np.cos(a), 2 + radius * (1 + np.sin(a)), z) for a in _CROWN]
-            self._fill(crown, (40, 120 + 30 * np.sin(z), 50))
-
-    def _ground(self, left: float, right: float, near: float, far: float, colour: Colour) -> None:
-        self._fill([(left, 0, near), (right, 0, near), (right, 0, far), (left, 0, far)], colour)
-
-    def _wall(self, x: float, low: float, high: float, near: float, far: float, colour: Colour) -> None:
-        self._fill([(x, low, near), (x, high, near), (x, high, far), (x, low, far)], colour)
+            crown = [(x + radius * math.cos(a), 2 + radius * (1 + math.sin(a)), z) for a in _CROWN]
+            self._fill(crown, (40, 120 + 30 * math.sin(z), 50))
 
     def _fill(self, corners: Sequence[Point], colour: Colour) -> None:
-        points = np.array(corners) - self._position
-        if points[:, 2].max() > 2:
-            pixels = self._centre + self._focus * points[:, :2] / np.maximum(points[:, 2:], 2)
-            cv2.fillConvexPoly(self._image, np.rint(pixels * 16).astype(np.int32), colour, cv2.LINE_AA, 4)
+        if max(z for _, _, z in corners) - self._position[2] > _NEAREST:
+            pixels = np.array([self._project(corner) for corner in corners], np.int32)
+            cv2.fillConvexPoly(self._image, pixels, colour, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    def _project(self, point: Point) -> tuple[int, int]:
+        """Return where a point is in the picture, in OpenCV's fixed-point pixels."""
+        depth = max(point[2] - self._position[2], _NEAREST)
+        column = self._centre[0] + self._focus[0] * (point[0] - self._position[0]) / depth
+        row = self._centre[1] + self._focus[1] * (point[1] - self._position[1]) / depth
+        return round(column * 2**_SUBPIXEL_BITS), round(row * 2**_SUBPIXEL_BITS)
+
+
+@lru_cache(2 * _PLOTS_IN_VIEW)
+def _plot_polygons(seed: int, plot: int) -> list[tuple[list[Point], Colour]]:
+    """Return the road marking and the two houses of one plot of the street, in the order of drawing."""
+    start = plot * _PLOT
+    random = np.random.default_rng((seed, plot))
+    polygons: list[tuple[list[Point], Colour]] = [(_ground(-0.08, 0.08, start, start + 3), (225, 225, 215))]
+    for x in (-_HALF_STREET, _HALF_STREET):
+        paint = random.uniform(70, 225, 3) * (1, 0.9, 0.85)
+        floors = int(random.integers(2, 5))
+        front = [(x, 0, start), (x, 3 * floors, start), (3 * x, 3 * floors, start), (3 * x, 0, start)]
+        polygons.append((front, tuple(paint * 0.75)))
+        polygons.append((_wall(x, 0, 3 * floors, start, start + _PLOT), tuple(paint)))
+        for floor in range(floors):
+            for z in (start + 1, start + 4):
+                glass = random.uniform(30, 70) * np.array((1, 1.2, 1.5))
+                polygons.append((_wall(x, 3 * floor + 1, 3 * floor + 2.4, z, z + 2), tuple(glass)))
+    return polygons
+
+
+def _ground(left: float, right: float, near: float, far: float) -> list[Point]:
+    return [(left, 0, near), (right, 0, near), (right, 0, far), (left, 0, far)]
+
+
+def _wall(x: float, low: float, high: float, near: float, far: float) -> list[Point]:
+    return [(x, low, near), (x, high, near), (x, high, far), (x, low, far)]
