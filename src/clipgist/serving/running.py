@@ -28,6 +28,8 @@ _DRAIN_SECONDS = 60
 _ENVIRONMENT = proxy.ENVIRONMENT | {
     "PYTHONWARNINGS": "ignore:This API is deprecated",
     INLINE_BYTES_VARIABLE: str(4 << 20),
+    # At its default of ten rounds a second, Serve's controller is the largest cost of an idle service.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",
 }
 
 
