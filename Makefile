@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Runs a command with Ray held to loopback, in a temporary HOME.
 ISOLATED := $(BIN)/python -m tools.isolation
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP = $(BIN)/python -m pip
+INSTALL = $(PIP) install --quiet --constraint constraints.txt --editable
 OUT = replay
 MODEL = demo/model
 export LINKS OUT
