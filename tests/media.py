@@ -6,7 +6,6 @@ from itertools import islice
 
 import av
 import numpy as np
-import pytest
 
 from clipgist.encoders import networks
 from clipgist.extraction.decoding import decode_chunk
@@ -15,7 +14,7 @@ from clipgist.features.base import FeatureRequest
 from clipgist.features.registry import choose_features
 from clipgist.settings.extract import ExtractSettings
 from clipgist.synthetic.footage import walk_frames
-from tests.savings import remember_gists
+from tests.savings import remembered_gists
 from tools.processes import leave_real_time
 
 SIZE, RATE = (320, 240), 10
@@ -143,9 +142,7 @@ def views(clips):
 
 def features(images):
     """ResNet's features. Many files decode to the very same image, which is encoded only once."""
-    with pytest.MonkeyPatch.context() as patch:
-        remember_gists(patch)
-        return np.concatenate([networks.resnet()(np.stack([image])) for image in images])
+    return np.concatenate([remembered_gists(networks.resnet(), np.stack([image])) for image in images])
 
 
 def add_sound(source, path, samples, *, rate=48000, codec="aac", start=0, shift=0):

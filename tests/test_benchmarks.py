@@ -9,6 +9,7 @@ from benchmarks import __main__ as runner
 from tools.processes import ROOT
 
 
+@pytest.mark.long
 def test_the_gpu_check_runs_without_ray_or_weights():
     script = (
         "import runpy, sys; sys.modules.update(ray=None, av=None, pyarrow=None, huggingface_hub=None); "

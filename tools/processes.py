@@ -1,5 +1,6 @@
 """Starting, watching and ending the processes of a test or benchmark. Only these are ever signalled."""
 
+import ipaddress
 import json
 import os
 import secrets
@@ -55,8 +56,15 @@ def connections(processes):
     return [connection for connection in psutil.net_connections() if connection.pid in ids]
 
 
+def assert_loopback(addresses):
+    """There are some of these sockets' addresses, and all are on loopback."""
+    ips = {ipaddress.ip_address(address.ip) for address in addresses}
+    assert ips, "no socket was found"
+    assert all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in ips), ips
+
+
 def listening_addresses(processes):
-    return {one.laddr.ip for one in connections(processes) if one.status == psutil.CONN_LISTEN}
+    return {one.laddr for one in connections(processes) if one.status == psutil.CONN_LISTEN}
 
 
 def family(process):

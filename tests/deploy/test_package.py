@@ -15,7 +15,17 @@ import pytest
 from tests.fetching.site import PLUGINS, Site, make_files
 from tests.manual import Terminal, run
 from tools.isolation import isolated
-from tools.processes import ROOT, Cluster, alive, family, free_port, kill, listening_addresses, wait_for
+from tools.processes import (
+    ROOT,
+    Cluster,
+    alive,
+    assert_loopback,
+    family,
+    free_port,
+    kill,
+    listening_addresses,
+    wait_for,
+)
 from tools.service import launch
 
 pytestmark = pytest.mark.long
@@ -154,7 +164,7 @@ def follow_the_papers(terminal):
         [head] = clusters[0].processes("ray start")
         started = family(head)
         stack.callback(kill, started)
-        assert listening_addresses(started) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+        assert_loopback(listening_addresses(started))
         head.send_signal(signal.SIGINT)
         wait_for(lambda: not alive(started), 60)
     assert json.loads((terminal.cwd / "walks/study/results.json").read_text())["headline"]["r2"] > 0

@@ -21,7 +21,16 @@ from clipgist import load_model, open_store, storage
 from clipgist.synthetic.footage import write_walk
 from tests.deploy.manifests import cluster_of, render
 from tests.programs import needs
-from tools.processes import ROOT, Cluster, family, free_port, kill, listening_addresses, wait_for
+from tools.processes import (
+    ROOT,
+    Cluster,
+    assert_loopback,
+    family,
+    free_port,
+    kill,
+    listening_addresses,
+    wait_for,
+)
 from tools.s3 import s3_server
 from tools.synthetic import info
 
@@ -177,7 +186,7 @@ def serve_and_lose_a_node(operator, walk):
         for name in ("Api", "Decoder", "Encoder"):
             replicas = set(cluster.processes(f"ServeReplica:clipgist:{name}"))
             assert [len(replicas & set(family(node))) for node in cluster.nodes] == [1, 1]
-        assert listening_addresses(cluster.processes("")) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+        assert_loopback(listening_addresses(cluster.processes("")))
         counted = r'ray_serve_num_http_requests_total\{.*route="/v1/score".*status_code="200"'
         wait_for(lambda: re.search(counted, client.get(f"http://127.0.0.1:{metrics}/metrics").text), every=1)
 

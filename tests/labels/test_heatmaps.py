@@ -1,5 +1,6 @@
 import json
 import re
+from bisect import bisect
 from fractions import Fraction
 
 import numpy as np
@@ -33,13 +34,15 @@ NEWER = {
 }
 
 
-def by_hand(bins, time):
+def by_hand(bins, times):
     """Linear between bin centres, in exact fractions."""
     points = [((Fraction(b["start_time"]) + Fraction(b["end_time"])) / 2, Fraction(b["value"])) for b in bins]
-    before = [point for point in points if point[0] <= time] or points[:1]
-    after = [point for point in points if point[0] > time] or points[-1:]
-    (t0, v0), (t1, v1) = before[-1], after[0]
-    return float(v0 if t0 == t1 else v0 + (v1 - v0) * (Fraction(time) - t0) / (t1 - t0))
+    values = []
+    for time in map(Fraction, times):
+        passed = bisect(points, time, key=lambda point: point[0])
+        (t0, v0), (t1, v1) = points[max(passed - 1, 0)], points[min(passed, len(points) - 1)]
+        values.append(float(v0 if t0 == t1 else v0 + (v1 - v0) * (time - t0) / (t1 - t0)))
+    return values
 
 
 @pytest.fixture
@@ -60,7 +63,7 @@ def read(tmp_path):
 def test_a_label_lies_on_the_line_through_the_bin_centres(values, seconds, share):
     bins = info("a", seconds, values)["heatmap"]
     heatmap = Heatmap("a", "", *ordered_bins(tuple(b.values()) for b in reversed(bins)))
-    assert heatmap.at([share * seconds])[0] == pytest.approx(by_hand(bins, share * seconds), abs=1e-9)
+    assert heatmap.at([share * seconds]) == pytest.approx(by_hand(bins, [share * seconds]), abs=1e-9)
 
 
 def test_a_gap_has_no_label_and_does_not_lean_on_what_lies_beyond_it(read):
@@ -153,4 +156,4 @@ def test_every_real_curve_loads_and_labels_its_clips():
             assert (heatmap.title, heatmap.views) == (raw["title"], raw.get("view_count"))
         centres = range(5, int(raw["duration"]) - 4, 5)[:200]
         assert (heatmap.name, len(heatmap.value), heatmap.excess(raw["duration"])) == (raw["id"], 100, 0)
-        assert heatmap.at(centres) == pytest.approx([by_hand(raw["heatmap"], time) for time in centres])
+        assert heatmap.at(centres) == pytest.approx(by_hand(raw["heatmap"], centres))

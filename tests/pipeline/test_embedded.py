@@ -1,6 +1,5 @@
 """The command as a laptop runs it, with its own private Ray."""
 
-import ipaddress
 import json
 import os
 import re
@@ -17,7 +16,18 @@ import pytest
 
 from clipgist import extract
 from tests.stores import assert_same, rows, vectors
-from tools.processes import alive, clipgist, connections, family, invoke, kill, start, title, wait_for
+from tools.processes import (
+    alive,
+    assert_loopback,
+    clipgist,
+    connections,
+    family,
+    invoke,
+    kill,
+    start,
+    title,
+    wait_for,
+)
 
 STAGES = {
     "Looking for videos",
@@ -30,11 +40,6 @@ STAGES = {
     "Finding what the cluster has",
     "Reading the labels",
 }
-
-
-def is_loopback(address):
-    ip = ipaddress.ip_address(address.ip)
-    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
 @pytest.fixture
@@ -68,8 +73,7 @@ def test_a_whole_run(tmp_path, walk, inline, ray_folder):
     assert any("raylet" in name for name in seen.values())
     assert not any("dashboard.py" in name for name in seen.values())
     assert not alive(seen)
-    assert sockets
-    assert all(map(is_loopback, sockets)), sockets
+    assert_loopback(sockets)
     assert (os.listdir(home), os.listdir(ray_folder)) == (["ray_bootstrap_config.yaml"], [])
     assert process.returncode == 1
     # Progress is logged by the clock, so a line may fall in any stage. Nothing else may appear.
@@ -127,7 +131,9 @@ def test_the_private_ray_needs_no_help_from_the_environment(monkeypatch):
     assert dict(os.environ) == before
 
 
-@pytest.mark.parametrize("where", [[], ["--address=local"]], ids=["in process", "on Ray"])
+@pytest.mark.parametrize(
+    "where", [[], pytest.param(["--address=local"], marks=pytest.mark.long)], ids=["in process", "on Ray"]
+)
 def test_ctrl_c_leaves_no_process_and_keeps_the_work(tmp_path, walk, ray_folder, where):
     arguments = ["extract", walk, "--out", tmp_path / "s", "--clip-seconds", 1, "--stride-seconds", 0.1]
     with start(

@@ -22,7 +22,7 @@ def cluster(project):
         yield cluster
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def submit(cluster, project):
     def submit(*arguments):
         command = ["ray", "job", "submit", "--address", cluster.dashboard, *map(str, arguments)]
@@ -41,19 +41,30 @@ def test_the_job_says_where_it_looks_for_videos(tmp_path):
     assert "Put videos there" in done.stderr
 
 
-def test_both_forms_of_submitting(submit, project, walk, tmp_path):
+@pytest.fixture(scope="module")
+def submitted(submit, project, walk):
+    """The store that the job makes when it is given no arguments."""
     (project / "videos").mkdir()
     shutil.copy(walk, project / "videos")
     status, log = submit("jobs/extract.py")
-    assert (status, len(vectors(project / "store"))) == (0, 5), log
+    assert status == 0, log
+    return project / "store"
 
+
+def test_submitting_the_script_alone(submitted):
+    assert len(vectors(submitted)) == 5
+
+
+@pytest.mark.long
+def test_submitting_with_a_working_folder_gives_the_same_store(submit, submitted, tmp_path):
     status, log = submit(
         "--working-dir", ".", "--", "python", "jobs/extract.py", "videos", "--out", tmp_path / "s"
     )
     assert status == 0, log
-    assert_same(tmp_path / "s", project / "store")
+    assert_same(tmp_path / "s", submitted)
 
 
+@pytest.mark.usefixtures("submitted")
 def test_a_store_in_the_temporary_working_folder_is_refused(submit):
     status, log = submit("--working-dir", ".", "--", "python", "jobs/extract.py")
     assert status != 0

@@ -6,20 +6,26 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+import httpx2 as httpx
 import pytest
 
 from benchmarks.footage import four_hour_video, looped, one_clip_video
 from clipgist import load_model, storage
 from clipgist.serving.uploads import MAX_ARRIVING
 from tests import media
+from tests.browser import open_page
 from tests.buckets import reaching, upload
 from tests.programs import needs
 from tests.serving.checks import assert_refused, assert_same
-from tools.processes import family, kill, wait_for
+from tests.serving.page_key import use_the_page_with_a_key
+from tools.processes import assert_loopback, family, kill, listening_addresses, wait_for
 from tools.s3 import s3_server
 from tools.service import serve
+
+KEY = "s3cret"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +38,7 @@ def in_flight(service):
     return float(service.client.get("/metrics").text.split("\nclipgist_uploads_in_flight ")[1].split()[0])
 
 
-@pytest.mark.parametrize("long", [four_hour_video, one_clip_video])
+@pytest.mark.parametrize("long", [four_hour_video, pytest.param(one_clip_video, marks=pytest.mark.long)])
 def test_a_short_video_passes_long_ones_whose_work_stops_with_their_callers(
     tmp_path, plain, walk, model, long
 ):
@@ -120,7 +126,7 @@ def test_a_killed_replica_is_replaced_and_no_request_or_job_is_lost(tmp_path, pl
 
 @pytest.fixture(scope="module")
 def restarted(tmp_path_factory, plain, model, walk, long_video):
-    """Kills the service outright, and starts another on its jobs: with a key, and a short expiry."""
+    """Kills the service outright, and starts another on its jobs: with a key, and short time limits."""
     plain.job_when(finished := plain.start_job(walk))
     result = plain.client.get(finished).json()["result"]
     plain.job_when(
@@ -129,14 +135,14 @@ def restarted(tmp_path_factory, plain, model, walk, long_video):
     kill(family(plain.process))
     hub = tmp_path_factory.mktemp("hub") / "link"
     hub.symlink_to(Path(os.environ["HF_HOME"]) / "hub")
-    env = {"XDG_DATA_HOME": str(plain.jobs.parents[1]), "CLIPGIST_API_KEY": "k"}
+    env = {"XDG_DATA_HOME": str(plain.jobs.parents[1]), "CLIPGIST_API_KEY": KEY}
     env |= {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1"}
-    with serve("--model", model, "--job-hours", 5 / 3600, env=env) as service:
-        service.client.headers["Authorization"] = "Bearer k"
+    with serve("--model", model, "--job-hours", 30 / 3600, "--timeout-seconds", 4, env=env) as service:
+        service.client.headers["Authorization"] = f"Bearer {KEY}"
         yield service, finished, result, unfinished, hub
 
 
-def test_jobs_outlast_a_restart_are_guarded_by_the_key_and_expire(plain, restarted):
+def test_jobs_outlast_a_restart_and_are_guarded_by_the_key(restarted):
     service, finished, result, unfinished, _ = restarted
     assert service.job_when(unfinished)["result"]["duration_s"] == pytest.approx(60, abs=0.1)
     assert service.client.get(finished).json()["result"] == result
@@ -147,9 +153,26 @@ def test_jobs_outlast_a_restart_are_guarded_by_the_key_and_expire(plain, restart
         *(("GET", finished), ("DELETE", finished), ("GET", "/v1/jobs"), ("POST", "/v1/jobs")),
     ]:
         assert_refused(service.client.request(method, route, headers={"Authorization": "Bearer"}), 401, "key")
-    wait_for(lambda: not list(plain.jobs.glob(f"*{unfinished[-32:]}")), 60)
-    assert_refused(service.client.get(unfinished), 404, "expired")
-    assert service.client.get(finished).status_code == 200
+
+
+def test_a_request_past_the_time_limit_is_given_up(tmp_path, restarted):
+    service, *_ = restarted
+    late = service.post(media.write(tmp_path / "long.mp4", media.street(3, size=(64, 48)) * 90, rate="1/5"))
+    assert (late.status_code, late.json()["error"]) == (504, "timeout")
+    wait_for(lambda: not service.held_uploads(), 10)
+
+
+def test_only_the_right_key_is_taken_and_it_is_never_logged(restarted, walk):
+    service, *_ = restarted
+    with httpx.Client(base_url=service.url, trust_env=False) as client:
+        stranger = replace(service, client=client)
+        for headers in ({}, {"Authorization": f"Bearer {KEY[:-1]}"}, {"Authorization": b"Basic \xe9"}):
+            assert stranger.post(walk, headers=headers).status_code == 401
+            assert client.get("/v1/models", headers=headers).headers["www-authenticate"] == "Bearer"
+    with open_page() as page:
+        use_the_page_with_a_key(page, service, walk, KEY)
+    assert KEY not in service.log.read_text()
+    assert_loopback(listening_addresses(family(service.process)))
 
 
 def test_it_is_not_ready_once_a_lost_worker_cannot_be_replaced(restarted, walk):
@@ -159,6 +182,13 @@ def test_it_is_not_ready_once_a_lost_worker_cannot_be_replaced(restarted, walk):
     wait_for(lambda: service.client.get("/readyz").status_code == 503, 60)
     assert_refused(service.post(walk), 503, "No Encoder is running")
     assert service.client.get("/healthz").status_code == 200
+
+
+def test_a_job_expires_by_the_limit_under_which_it_ended(plain, restarted):
+    service, finished, _, unfinished, _ = restarted
+    wait_for(lambda: not list(plain.jobs.glob(f"*{unfinished[-32:]}")), 90)
+    assert_refused(service.client.get(unfinished), 404, "expired")
+    assert service.client.get(finished).status_code == 200
 
 
 @pytest.mark.long

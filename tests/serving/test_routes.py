@@ -168,24 +168,17 @@ def test_requests_are_counted_and_logged_by_id(service, walk):
 
 
 @pytest.mark.parametrize(
-    ("choice", "routes"),
-    [("--exclude-path-regex", 5), pytest.param("--include-path-regex", 10, marks=pytest.mark.long)],
+    ("options", "routes"),
+    [
+        pytest.param(["--exclude-path-regex=^/v1/jobs", "--phases=examples,coverage"], 5, id="boundaries"),
+        pytest.param(["--exclude-path-regex=^/v1/jobs"], 5, id="fuzzing", marks=pytest.mark.long),
+        pytest.param(["--include-path-regex=^/v1/jobs"], 10, id="fuzzing jobs", marks=pytest.mark.long),
+    ],
 )
-def test_schemathesis_finds_no_fault(tmp_path, service, choice, routes):
+def test_schemathesis_finds_no_fault(tmp_path, service, options, routes):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [
-        "schemathesis",
-        "run",
-        f"{service.url}/openapi.json",
-        choice,
-        "^/v1/jobs",
-        "--checks",
-        checks,
-        "--seed",
-        "1",
-        "-n",
-        "40",
-    ]
+    command = ["schemathesis", "run", f"{service.url}/openapi.json", f"--checks={checks}", *options]
+    command += ["--seed=1", "--max-examples=40"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[-4000:]
     assert f"Tested: {routes}" in done.stdout

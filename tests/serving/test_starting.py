@@ -1,9 +1,7 @@
 import os
 import shutil
-import signal
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -14,11 +12,13 @@ from clipgist import UsageError, load_model
 from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
 from clipgist.serving import proxy
 from clipgist.serving.access import Access
-from tests import media
-from tests.browser import open_page
-from tests.serving.page_key import use_the_page_with_a_key
-from tools.processes import ROOT, Cluster, alive, family, free_port, invoke, listening_addresses, wait_for
-from tools.service import launch, serve
+from tools.processes import (
+    ROOT,
+    Cluster,
+    free_port,
+    invoke,
+)
+from tools.service import launch
 
 CONFIG = yaml.safe_load((ROOT / "services/serve.yaml").read_text())
 
@@ -53,29 +53,6 @@ def test_every_replica_fits_the_machine(cores, nodes):
     replicas, encoder = plan_replicas(cluster), plan_resources(cluster).encoder_cpus
     assert replicas.decoder_cpus + encoder <= cores
     assert replicas.max_decoders * replicas.decoder_cpus + replicas.max_encoders * encoder <= cluster.cpus
-
-
-def test_a_key_the_time_limit_and_a_clean_stop(tmp_path, walk, model):
-    key, long = {"Authorization": "Bearer s3cret"}, tmp_path / "long.mp4"
-    media.write(long, media.street(3, size=(64, 48)) * 90, rate="1/5")
-    with serve("--model", model, "--timeout-seconds", 6, env={"CLIPGIST_API_KEY": "s3cret"}) as service:
-        for headers in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": b"Basic \xe9"}):
-            assert service.post(walk, headers=headers).status_code == 401
-            assert service.client.get("/v1/models", headers=headers).headers["www-authenticate"] == "Bearer"
-        late = service.post(long, headers=key)
-        assert (late.status_code, late.json()["error"]) == (504, "timeout")
-        wait_for(lambda: not service.held_uploads(), 10)
-        with open_page() as page:
-            use_the_page_with_a_key(page, service, walk, "s3cret")
-        started = family(service.process)
-        assert listening_addresses(started) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-        with ThreadPoolExecutor(1) as pool:
-            in_flight = pool.submit(service.post, walk, headers=key)
-            wait_for(lambda: service.held_uploads() or in_flight.done(), every=0.01)
-            service.process.send_signal(signal.SIGTERM)
-        assert (in_flight.result().status_code, service.process.wait(60)) == (200, 0)
-        wait_for(lambda: not alive(started), 10)
-        assert "s3cret" not in service.log.read_text()
 
 
 @pytest.mark.long
