@@ -127,9 +127,10 @@ def _plot_polygons(seed: int, plot: int) -> list[tuple[list[Point], Colour]]:
     for x in (-_HALF_STREET, _HALF_STREET):
         paint = random.uniform(70, 225, 3) * (1, 0.9, 0.85)
         floors = int(random.integers(2, 5))
-        front = [(x, 0, start), (x, 3 * floors, start), (3 * x, 3 * floors, start), (3 * x, 0, start)]
+        roof = 3 * floors
+        front: list[Point] = [(x, 0, start), (x, roof, start), (3 * x, roof, start), (3 * x, 0, start)]
         polygons.append((front, tuple(paint * 0.75)))
-        polygons.append((_wall(x, 0, 3 * floors, start, start + _PLOT), tuple(paint)))
+        polygons.append((_wall(x, 0, roof, start, start + _PLOT), tuple(paint)))
         for floor in range(floors):
             for z in (start + 1, start + 4):
                 glass = random.uniform(30, 70) * np.array((1, 1.2, 1.5))
