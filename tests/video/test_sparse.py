@@ -219,6 +219,28 @@ def test_damage_that_a_full_decode_finds_is_found_or_harmless(made, tmp_path, na
     assert noticed
 
 
+@pytest.mark.parametrize("name", ["pyramid.mp4", "mpeg4.mp4"])
+def test_threads_find_the_damage_that_one_thread_finds(tmp_path, name):
+    """The frames are large enough that one is still being decoded when its successor is done."""
+    path = write(tmp_path / name, street(0.4, RATE, (640, 360)) * 4, rate=RATE, **KINDS[name])
+    whole = path.read_bytes()
+    with av.open(str(path)) as container:
+        packets = sorted((one.pts, one.pos, one.size) for one in container.demux(video=0) if one.size)
+
+    def is_noticed(index, threads, is_sparse):
+        with VideoDecoder(str(path), threads=threads) as video:
+            timeline = video.timeline(Span(0, FOREVER))
+            # The first frame is wanted too, so that the damage is met after a seek.
+            sparse = video.frames_at(timeline, np.array([0, index]))
+            list(sparse if is_sparse else video.frames(timeline, range(len(packets))))
+            return bool(timeline.damage)
+
+    for index, (_, position, size) in list(enumerate(packets))[36:]:
+        path.write_bytes(whole[: position + size // 2] + bytes(size - size // 2) + whole[position + size :])
+        found = [is_noticed(index, threads, is_sparse) for threads in (1, 4) for is_sparse in (True, False)]
+        assert found == [True] * 4, index
+
+
 def test_a_wanted_b_frame_is_lost_with_the_later_frame_that_it_is_built_from(made, tmp_path):
     spec = stills_spec(1, 1, fingerprints=False)
     with av.open(str(made("pyramid.mp4"))) as container:

@@ -26,6 +26,10 @@ from clipgist.video.timeline import MAX_DURATION, Timeline, check_frame_count, s
 # deblocking filter would smooth. It is skipped only on non-reference frames, so the error cannot accumulate.
 _SHORTCUT_SIDE = 700
 _REFRESH_TIME = 30 * SECOND
+# With frame threads, FFmpeg may hand out a frame before the thread that conceals its damage has flagged it.
+# H.264 can be made to wait for that thread. These codecs cannot, so they get no frame threads.
+_FLAGS_DAMAGE_LATE = {"mpeg4", "rv30", "rv40"}
+_H264_MAX_DELAY = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,22 +288,31 @@ class VideoDecoder:
             for frame in frames:
                 yield recording, frame, time if frame.pts is None else frame.pts
 
+        def drain(time: int) -> Iterator[tuple[Recording, av.VideoFrame, int]]:
+            if decoder.codec.canonical_name == "h264":
+                # Packets that are thrown away make each thread finish its frame, and flag any damage, first.
+                decoder.skip_frame = "ALL"
+                for _ in range(self._threads - 1):
+                    yield from decode(sent, time)
+            yield from decode(None, time)
+
         packets = self._demuxer.packets_from_key(key)
         recording = self._demuxer.recording
         latest = None
+        sent = None
         # Each thread holds a packet, so an error comes to light up to that many packets late.
         in_flight: deque[int] = deque(maxlen=self._threads)
         with suppress(av.FFmpegError):  # The scan has marked this already.
             for packet, time in packets:
                 if latest is None or self._demuxer.recording is not recording:
                     if latest is not None:
-                        yield from decode(None, latest)
+                        yield from drain(latest)
                     recording = self._demuxer.recording
                     decoder = self._decoder(recording)
                     # Settings that changed in packets which were skipped must still reach the decoder.
                     if recording.extradata:
                         packet.set_sidedata(recording.extradata)
-                latest = time
+                latest, sent = time, packet
                 in_flight.append(time)
                 packet.pts = time
                 packet.dts = None
@@ -313,7 +326,7 @@ class VideoDecoder:
                     if not selection.awaited:
                         break
         if latest is not None:
-            yield from decode(None, timeline.pts_us[-2])
+            yield from drain(timeline.pts_us[-2])
 
     def _decoder(self, recording: Recording) -> VideoCodecContext:
         decoder = recording.stream.codec_context
@@ -321,14 +334,14 @@ class VideoDecoder:
         if decoder.is_open:
             decoder.flush_buffers()
         else:
+            codec = decoder.codec.canonical_name
             decoder.thread_count = self._threads
-            decoder.thread_type = "AUTO"
+            decoder.thread_type = "SLICE" if codec in _FLAGS_DAMAGE_LATE else "AUTO"
             decoder.options = {"max_pixels": str(MAX_PIXELS)}
-            if (
-                not self._exact
-                and decoder.codec.canonical_name == "h264"
-                and min(decoder.width, decoder.height) >= _SHORTCUT_SIDE
-            ):
+            if codec == "h264" and self._threads > 1:
+                # A frame that is held back for one more round of the threads has been flagged by then.
+                decoder.reorder_depth = min(decoder.reorder_depth + self._threads, _H264_MAX_DELAY)
+            if codec == "h264" and not self._exact and min(decoder.width, decoder.height) >= _SHORTCUT_SIDE:
                 decoder.options["skip_loop_filter"] = "noref"
         return decoder
 
