@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.savings import remember_gists, tune_this_process
+from tests.savings import remember_encodings, tune_this_process
 from tools.isolation import isolated
 
 settings.register_profile(
@@ -42,7 +42,9 @@ def pytest_configure(config):
     if config.getoption("numprocesses", None):
         # Each worker has one core, on which a second thread of BLAS or torch would only spin.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
-    tune_this_process(stack.enter_context(pytest.MonkeyPatch.context()))
+    monkeypatch = stack.enter_context(pytest.MonkeyPatch.context())
+    tune_this_process(monkeypatch)
+    remember_encodings(monkeypatch)
     config.add_cleanup(stack.close)
 
 
@@ -198,7 +200,6 @@ def run_inline(monkeypatch):
             decoded.extend([item] * isinstance(item, Clip))
             yield item
 
-    remember_gists(monkeypatch)
     monkeypatch.setattr(rounds, "run_local", run_local)
     monkeypatch.setattr(rounds, "needs_ray", lambda *_: False)
     return decoded

@@ -14,7 +14,7 @@ from clipgist.features.base import FeatureRequest
 from clipgist.features.registry import choose_features
 from clipgist.settings.extract import ExtractSettings
 from clipgist.synthetic.footage import walk_frames
-from tests.savings import remembered_gists
+from tests.savings import RememberingNetwork
 from tools.processes import leave_real_time
 
 SIZE, RATE = (320, 240), 10
@@ -142,7 +142,8 @@ def views(clips):
 
 def features(images):
     """ResNet's features. Many files decode to the very same image, which is encoded only once."""
-    return np.concatenate([remembered_gists(networks.resnet(), np.stack([image])) for image in images])
+    resnet = RememberingNetwork(networks.resnet())
+    return np.concatenate([resnet.encode(np.stack([image]), cells=False)[0] for image in images])
 
 
 def add_sound(source, path, samples, *, rate=48000, codec="aac", start=0, shift=0):

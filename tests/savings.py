@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from clipgist.features import embed, frames, gist
+from clipgist.features.pictures import encode_pictures
 from clipgist.video.process import KEEP_FREED_MEMORY
 
 # The numbers of these settings in glibc's malloc.h.
 _MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
 _STARTUP = Path(__file__).with_name("startup")
-_gists = {}
+_encoded = {}
 
 
 def tune_this_process(monkeypatch):
@@ -31,27 +33,28 @@ def tune_this_process(monkeypatch):
     monkeypatch.setattr(os, "fsync", os.fstat)
 
 
-def remembered_gists(encode, images):
-    """Put each image through the real ResNet only once, since many tests decode the same few videos.
+class RememberingNetwork:
+    """Puts each image through a real network only once, since many tests decode the same few videos."""
 
-    `encode` gives the features of those that are new.
-    """
-    keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
-    if new := [place for place, key in enumerate(keys) if key not in _gists]:
-        _gists.update(zip((keys[place] for place in new), encode(images[new]), strict=True))
-    return np.stack([_gists[key] for key in keys])
+    def __init__(self, network):
+        self._network = network
+        self.batch_size = network.batch_size
+
+    def encode(self, images, *, cells):
+        keys = [(self._network, cells, one.shape, hashlib.sha256(one.tobytes()).digest()) for one in images]
+        if new := [place for place, key in enumerate(keys) if key not in _encoded]:
+            features, grids = self._network.encode(images[new], cells=cells)
+            for row, place in enumerate(new):
+                _encoded[keys[place]] = features[row], None if grids is None else grids[row]
+        features, grids = zip(*(_encoded[key] for key in keys), strict=True)
+        return np.stack(features), None if grids[0] is None else np.stack(grids)
 
 
-def remember_gists(monkeypatch):
-    """Make the product's own ResNet go through `remembered_gists`."""
-    from clipgist.encoders import networks
-    from clipgist.encoders.gist import GistEncoder
+def remember_encodings(monkeypatch):
+    """Make this process's features use a `RememberingNetwork`. The tests of a network call it directly."""
 
-    encode = GistEncoder.encode
+    def encode_once(network, clips):
+        return encode_pictures(RememberingNetwork(network), clips)
 
-    def encode_once(encoder, images, *, cells):
-        if cells or encoder is not networks.resnet():
-            return encode(encoder, images, cells=cells)
-        return remembered_gists(lambda new: encode(encoder, new, cells=False)[0], images), None
-
-    monkeypatch.setattr(GistEncoder, "encode", encode_once)
+    for feature in (embed, frames, gist):
+        monkeypatch.setattr(feature, "encode_pictures", encode_once)

@@ -47,12 +47,13 @@ def test_a_search_of_a_bucket_is_that_of_a_folder(bucket):
     assert search(f"{bucket}/searched", like=example) == search(RELEASED / "store", like=example) != []
 
 
-def test_from_a_bucket_to_a_bucket(bucket, walk, inline, tmp_path):
+@pytest.mark.parametrize("on_ray", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_from_a_bucket_to_a_bucket(bucket, walk, inline, tmp_path, on_ray):
     (tmp_path / "videos").mkdir()
     upload(bucket, shutil.copy(walk, tmp_path / "videos/a b#?%20.mp4"), "in/a b#?%20.mp4")
     upload(bucket, write(tmp_path / "videos/b.mkv", street()), "in/b.mkv")
     arguments = ["extract", f"{bucket}/in/", "--out", f"{bucket}/store", "--save-images"]
-    if bucket.startswith("s3://"):  # Starting Ray once is enough.
+    if on_ray:
         status, _, messages = clipgist(*arguments, "--address=local")
         assert status == 0, messages
     else:
