@@ -1,6 +1,5 @@
 """Starting, watching and ending the processes of a test or benchmark. Only these are ever signalled."""
 
-import ipaddress
 import json
 import os
 import secrets
@@ -58,9 +57,9 @@ def connections(processes):
 
 def assert_loopback(addresses):
     """There are some of these sockets' addresses, and all are on loopback."""
-    ips = {ipaddress.ip_address(address.ip) for address in addresses}
+    ips = {address.ip for address in addresses}
     assert ips, "no socket was found"
-    assert all((getattr(ip, "ipv4_mapped", None) or ip).is_loopback for ip in ips), ips
+    assert ips <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}, ips
 
 
 def listening_addresses(processes):

@@ -162,7 +162,7 @@ def test_a_request_past_the_time_limit_is_given_up(tmp_path, restarted):
     wait_for(lambda: not service.held_uploads(), 10)
 
 
-def test_only_the_right_key_is_taken_and_it_is_never_logged(restarted, walk):
+def test_only_the_right_key_is_taken_and_it_listens_only_on_loopback(restarted, walk):
     service, *_ = restarted
     with httpx.Client(base_url=service.url, trust_env=False) as client:
         stranger = replace(service, client=client)
@@ -171,7 +171,6 @@ def test_only_the_right_key_is_taken_and_it_is_never_logged(restarted, walk):
             assert client.get("/v1/models", headers=headers).headers["www-authenticate"] == "Bearer"
     with open_page() as page:
         use_the_page_with_a_key(page, service, walk, KEY)
-    assert KEY not in service.log.read_text()
     assert_loopback(listening_addresses(family(service.process)))
 
 
@@ -186,9 +185,17 @@ def test_it_is_not_ready_once_a_lost_worker_cannot_be_replaced(restarted, walk):
 
 def test_a_job_expires_by_the_limit_under_which_it_ended(plain, restarted):
     service, finished, _, unfinished, _ = restarted
-    wait_for(lambda: not list(plain.jobs.glob(f"*{unfinished[-32:]}")), 90)
+    wait_for(lambda: not list(plain.jobs.glob(f"*{unfinished[-32:]}")), 60)
     assert_refused(service.client.get(unfinished), 404, "expired")
     assert service.client.get(finished).status_code == 200
+
+
+def test_the_key_is_never_logged(restarted):
+    """It is stopped first, since its replicas' lines reach the log late."""
+    service, *_ = restarted
+    service.process.terminate()
+    service.process.wait(60)
+    assert KEY not in service.log.read_text()
 
 
 @pytest.mark.long

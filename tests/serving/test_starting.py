@@ -12,12 +12,7 @@ from clipgist import UsageError, load_model
 from clipgist.pipeline.resources import Capacity, plan_replicas, plan_resources
 from clipgist.serving import proxy
 from clipgist.serving.access import Access
-from tools.processes import (
-    ROOT,
-    Cluster,
-    free_port,
-    invoke,
-)
+from tools.processes import ROOT, Cluster, free_port, invoke
 from tools.service import launch
 
 CONFIG = yaml.safe_load((ROOT / "services/serve.yaml").read_text())
